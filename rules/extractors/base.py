@@ -1,0 +1,46 @@
+"""The interface that every extractor shares."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rules.rulebook import Antecedent, Rule, Rulebook, conjunction, coverage
+
+# A rule before it is measured: its antecedents and the index of its class.
+Draft = tuple[tuple[Antecedent, ...], int]
+
+
+class Extractor(ClassifierMixin, BaseEstimator, ABC):
+    """A classifier of concept tables whose fitted model is `rulebook_`."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        table, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
+        if not (np.isnan(table) | (table == 0) | (table == 1)).all():
+            raise ValueError("a concept table holds only 1 (true), 0 (false) and NaN (unknown)")
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        classes = self.classes_.tolist()
+        weights = compute_sample_weight("balanced", labels)
+        rules = []
+        for antecedents, label in self._extract(table, labels):
+            rows = conjunction(antecedents, table) == 1
+            if rows.any():
+                confidence = np.average(labels[rows] == label, weights=weights[rows])
+                rules.append(Rule(antecedents, classes[label], float(confidence), int(rows.sum())))
+        uncovered = labels[coverage(rules, table) != 1]
+        default = np.bincount(uncovered if len(uncovered) else labels).argmax()
+        self.rulebook_ = Rulebook(tuple(rules), classes[default])
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        table = validate_data(self, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
+        return self.rulebook_.predict(table)
+
+    @abstractmethod
+    def _extract(self, table: np.ndarray, labels: np.ndarray) -> list[Draft]:
+        """Return rules in order of precedence. `labels` index `classes_`."""

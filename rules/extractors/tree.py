@@ -1,0 +1,56 @@
+"""One rule per leaf of a decision tree (Basci et al., 2025)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from rules.extractors.base import Draft, Extractor
+from rules.rulebook import Antecedent
+
+
+class TreeExtractor(Extractor):
+    """An entropy tree with balanced classes, read as rules, the heaviest leaf first.
+
+    Args:
+        max_depth: The most antecedents in a rule.
+        min_support: The fewest training rows in a leaf.
+        min_gain: The least that a split must lower the whole table's entropy, in bits.
+
+    >>> table = np.array([[1, 0], [1, 1], [0, 0], [0, 1]] * 5)
+    >>> tree = TreeExtractor().fit(table, ["man", "woman", "woman", "woman"] * 5)
+    >>> [rule.text(["Beard", "Lipstick"]) for rule in tree.rulebook_.rules][0]
+    '¬Lipstick ∧ Beard → man'
+    """
+
+    def __init__(self, max_depth: int = 5, min_support: int = 1, min_gain: float = 0.0) -> None:
+        self.max_depth = max_depth
+        self.min_support = min_support
+        self.min_gain = min_gain
+
+    def _extract(self, table: np.ndarray, labels: np.ndarray) -> list[Draft]:
+        # Filling gaps with the commoner value keeps the tree from splitting on the gaps themselves.
+        commoner = (table == 1).sum(axis=0) > (table == 0).sum(axis=0)
+        tree = DecisionTreeClassifier(
+            criterion="entropy",
+            class_weight="balanced",
+            max_depth=self.max_depth,
+            min_samples_leaf=self.min_support,
+            min_impurity_decrease=self.min_gain,
+            random_state=0,
+        ).fit(np.where(np.isnan(table), commoner, table), labels)
+        nodes = tree.tree_
+        leaves = sorted(_leaves(nodes), key=lambda leaf: -nodes.weighted_n_node_samples[leaf[0]])
+        return [(path, int(nodes.value[node].argmax())) for node, path in leaves]
+
+
+def _leaves(
+    nodes: Any, node: int = 0, path: tuple[Antecedent, ...] = ()
+) -> Iterator[tuple[int, tuple[Antecedent, ...]]]:
+    if nodes.children_left[node] < 0:
+        yield node, path
+        return
+    concept = int(nodes.feature[node])
+    yield from _leaves(nodes, nodes.children_right[node], (*path, Antecedent(concept)))
+    yield from _leaves(nodes, nodes.children_left[node], (*path, Antecedent(concept, negated=True)))

@@ -1,0 +1,34 @@
+"""Antecedent frequencies (Basci et al., 2025), and the ranking of suspects built on them."""
+
+import numpy as np
+
+from rules.rates import count, enrichment, rate
+from rules.rulebook import Antecedent, Rulebook, coverage
+
+
+def antecedent_frequencies(rulebook: Rulebook, table: np.ndarray) -> dict[Antecedent, float]:
+    """Return, for each antecedent, the share of rows that satisfy a rule containing it."""
+    antecedents = dict.fromkeys(a for rule in rulebook.rules for a in rule.antecedents)
+    return {
+        a: rate(coverage((rule for rule in rulebook.rules if a in rule.antecedents), table))
+        for a in antecedents
+    }
+
+
+def rank_antecedents(
+    rulebook: Rulebook, window: np.ndarray, reference: np.ndarray
+) -> list[Antecedent]:
+    """Order antecedents by how far their frequency in the window exceeds the reference's.
+
+    The excess counts rather than the frequency, because an antecedent that is always on explains
+    nothing. The antecedents of one rule tie, and the one whose own rate rose most surely goes
+    first.
+    """
+    now = antecedent_frequencies(rulebook, window)
+    before = antecedent_frequencies(rulebook, reference)
+
+    def rise(antecedent: Antecedent) -> float:
+        counts = (*count(antecedent.holds(window)), *count(antecedent.holds(reference)))
+        return float(enrichment(*counts))
+
+    return sorted(now, key=lambda a: (before[a] - now[a], -rise(a)))

@@ -1,0 +1,44 @@
+"""Putting records on a topic."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from kafka.errors import KafkaError
+
+from connectors.errors import InputError
+from connectors.kafka import client
+from connectors.payloads.raw import to_message
+from connectors.record import Record
+
+IN_FLIGHT = 200
+
+
+def send(brokers: str, topic: str, records: Iterable[Record]) -> int:
+    """Send the records in order, and return how many once the brokers have them all."""
+    producer = client.producer(brokers)
+    waiting: deque[tuple[Record, Any]] = deque()
+    sent = 0
+
+    def settle(down_to: int) -> None:
+        nonlocal sent
+        while len(waiting) > down_to:
+            record, future = waiting.popleft()
+            try:
+                future.get()
+            except KafkaError as error:
+                raise InputError(
+                    f"topic {topic} refused {record.id}, after {sent} images were sent: {error}"
+                ) from None
+            sent += 1
+
+    try:
+        for record in records:
+            waiting.append((record, producer.send(topic, **to_message(record))))
+            settle(IN_FLIGHT)
+        settle(0)
+    except (KafkaError, ValueError) as error:
+        raise InputError(f"cannot send to topic {topic} at {brokers}: {error}") from None
+    finally:
+        producer.close(timeout=client.TIMEOUT_MS / 1000)
+    return sent

@@ -1,0 +1,1 @@
+"""Kafka message formats, one module each."""

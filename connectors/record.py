@@ -1,0 +1,61 @@
+"""One image as a source delivers it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+Value = bool | int | float | str
+
+FLAGS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """Where a record lies in its source. A folder has no topic, and counts its files as offsets."""
+
+    topic: str
+    partition: int
+    offset: int
+    index: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An encoded image and what came with it. A concept that is not in `concepts` is unknown."""
+
+    position: Position
+    id: str
+    image: bytes | Path | None  # None for a record that is not meant to hold one
+    key: str | None = None
+    time: float | None = None
+    label: str | None = None
+    concepts: Mapping[str, Value] = field(default_factory=dict)
+    problem: str | None = None  # why the source could not make sense of it
+
+    def read(self) -> bytes:
+        return self.image.read_bytes() if isinstance(self.image, Path) else self.image or b""
+
+    @property
+    def place(self) -> str:
+        """Words that let a person find the record."""
+        at = self.position
+        return f"{at.topic} partition {at.partition} offset {at.offset}" if at.topic else self.id
+
+
+@lru_cache(maxsize=4096)
+def as_number(value: Value | None) -> float:
+    """Read a concept's value as a number, with yes as 1 and no as 0. NaN if it is not one.
+
+    >>> [as_number(value) for value in (True, "No", "2.5", "red", None)]
+    [1.0, 0.0, 2.5, nan, nan]
+    """
+    if isinstance(value, str) and value.lower() in FLAGS:
+        return FLAGS[value.lower()]
+    try:
+        # Python reads "1_2" as twelve, but in a user's data it is a name.
+        number = math.nan if value is None or "_" in str(value) else float(value)
+    except (ValueError, OverflowError):
+        return math.nan
+    return number if math.isfinite(number) else math.nan

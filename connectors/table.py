@@ -1,0 +1,113 @@
+"""The table that selects, orders and annotates images."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from connectors.errors import InputError
+from connectors.record import Value, as_number
+from connectors.times import parse_time
+
+DELIMITERS = ",;\t|"
+UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null"}
+DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
+# A code such as 007 is a name, however much it looks like a number.
+CODE = re.compile(r"0\d+")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    file: str
+    key: str | None
+    time: float | None
+    label: str | None
+    concepts: dict[str, Value]
+
+
+def read_table(path: Path, label_column: str | None = None) -> list[Row]:
+    """Read a CSV file. Columns other than file, key, time and the label are concepts."""
+    lines, columns = _read_columns(path)
+    by_role = {name.lower(): name for name in columns}
+
+    def take(role: str) -> list[str]:
+        return columns.pop(by_role.get(role.lower(), ""), [""] * len(lines))
+
+    if label_column and label_column.lower() not in by_role:
+        raise InputError(f"{path} has no column {label_column!r}; it has {', '.join(columns)}")
+    files, keys, times = take("file"), take("key"), take("time")
+    labels = take(label_column or "label")
+    take("label")  # never a concept, even when another column is the label
+    values = {name: _typed(cells) for name, cells in columns.items()}
+    rows = []
+    for i, line in enumerate(lines):
+        if not files[i]:
+            raise InputError(f"{path}, line {line}: the file cell is empty")
+        try:
+            time = None if times[i].lower() in UNKNOWN else parse_time(times[i])
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}") from None
+        concepts = {name: value for name in values if (value := values[name][i]) is not None}
+        file = PureWindowsPath(files[i]).as_posix()
+        rows.append(Row(line, file, keys[i] or None, time, labels[i] or None, concepts))
+    return rows
+
+
+def _read_columns(path: Path) -> tuple[list[int], dict[str, list[str]]]:
+    """Return each row's line number, and the cells under each column that has a name."""
+    (_, header), *rows = _read_rows(path)
+    if twice := [n for n, times in Counter(n.lower() for n in header if n).items() if times > 1]:
+        raise InputError(f"{path} has more than one column named {twice[0]!r}")
+    if not rows:
+        raise InputError(f"{path} has a header but no rows")
+    named = {name: i for i, name in enumerate(header) if name}
+    width = max(named.values()) + 1
+    for line, cells in rows:
+        if any(cells[width:]):
+            raise InputError(
+                f"{path}, line {line}: more cells than the header has columns; "
+                "put quotes around a cell that contains the separator"
+            )
+        cells += [""] * (width - len(cells))
+    return [line for line, _ in rows], {
+        n: [cells[i] for _, cells in rows] for n, i in named.items()
+    }
+
+
+def _read_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """Return the rows that are not blank, from the header on: the first with a `file` cell."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+    for skipped, line in enumerate(lines := text.split("\n")):
+        for delimiter in DELIMITERS:
+            if "file" not in (cell.strip().strip('"').lower() for cell in line.split(delimiter)):
+                continue
+            body = io.StringIO("\n".join(lines[skipped:]))
+            reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+            try:
+                rows = [(skipped + reader.line_num, [c.strip() for c in row]) for row in reader]
+            except csv.Error as error:
+                raise InputError(
+                    f"{path}, line {skipped + reader.line_num}: {error}; check the quotes"
+                ) from None
+            return [(number, cells) for number, cells in rows if any(cells)]
+    raise InputError(f"{path} has no column named 'file' to say which image each row is about")
+
+
+def _typed(cells: list[str]) -> list[Value | None]:
+    """Return a column as numbers if every known cell is a number or a yes/no, else as text."""
+    texts = [None if cell.lower() in UNKNOWN else cell for cell in cells]
+    numbers: dict[str, Value] = {}
+    for text in set(texts):
+        if text is not None:
+            number = as_number(text.replace(",", ".") if DECIMAL_COMMA.fullmatch(text) else text)
+            if math.isnan(number) or CODE.fullmatch(text):
+                return list(texts)
+            numbers[text] = int(number) if number.is_integer() else number
+    return [None if text is None else numbers[text] for text in texts]

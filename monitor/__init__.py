@@ -1,0 +1,1 @@
+"""The daemon and its command line. Its Python names are internal; the commands are the API."""

@@ -1,0 +1,43 @@
+"""A thread that runs only the newest of the jobs that it is given."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+log = logging.getLogger(__name__)
+
+
+class NewestOnly:
+    """A slow job delays nobody and builds no queue; a failed one is logged."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._next: Callable[[], None] | None = None
+        self._closed = False
+        self._thread = threading.Thread(target=self._work, name="refit", daemon=True)
+        self._thread.start()
+
+    def submit(self, job: Callable[[], None]) -> None:
+        with self._changed:
+            self._next = job
+            self._changed.notify()
+
+    def close(self) -> None:
+        """Wait for the running job, and drop any that has not begun."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _work(self) -> None:
+        while job := self._take():
+            try:
+                job()
+            except Exception:
+                log.exception("a refit failed; the last explanation stands")
+
+    def _take(self) -> Callable[[], None] | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._next or self._closed)
+            job, self._next = self._next, None
+            return None if self._closed else job

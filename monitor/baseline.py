@@ -1,0 +1,106 @@
+"""The baseline: a folder that `fit` writes once and that holds all that the watcher needs."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from connectors.errors import InputError
+from monitor import archive
+from monitor.drift.calibration import Thresholds
+from monitor.drift.reference import Reference
+from monitor.drift.whitening import Whitening
+from monitor.encoding.spec import EncoderSpec
+from monitor.observation import Observations
+
+MANIFEST = "baseline.json"
+REFERENCE = "reference.safetensors"
+CALIBRATION = "calibration.safetensors"
+
+
+class Format(BaseModel):
+    format: int
+
+
+class Manifest(Format):
+    encoder: EncoderSpec
+    # Where `fit` found the weights: a file, "factory" if they came with the model's code, or None.
+    weights_origin: str | None
+    classes: list[str]
+    checksums: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    folder: Path
+    manifest: Manifest
+    reference: Reference
+    thresholds: Thresholds
+
+    @property
+    def version(self) -> str:
+        """A short name for the contents, which stays the same when the folder moves."""
+        checksums = "".join(checksum for _, checksum in sorted(self.manifest.checksums.items()))
+        return hashlib.sha256(checksums.encode()).hexdigest()[:12]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Baseline":
+        manifest = _read_manifest(folder)
+        for name, checksum in manifest.checksums.items():
+            if not (folder / name).is_file():
+                raise InputError(f"the baseline {folder} lacks {name}; copy the whole folder")
+            if _checksum(folder / name) != checksum:
+                what = (
+                    "the weights in " if name.startswith(("weights", "model")) else "the bytes of "
+                )
+                raise InputError(
+                    f"{what}{folder / name} differ from those that the baseline was fitted with; "
+                    "restore the file, or run `driftwhy fit` again"
+                )
+        observations = Observations.from_tree(archive.read(folder / REFERENCE, "reference"))
+        calibration = archive.read(folder / CALIBRATION, "calibration")
+        reference = Reference(observations, Whitening(**calibration["whitening"]))
+        return cls(folder, manifest, reference, calibration["thresholds"])
+
+
+def write_reference(
+    folder: Path, observations: Observations, whitening: Whitening, thresholds: Thresholds
+) -> None:
+    archive.write(folder / REFERENCE, "reference", observations.to_tree())
+    calibration = {"whitening": asdict(whitening), "thresholds": thresholds}
+    archive.write(folder / CALIBRATION, "calibration", calibration)
+
+
+def seal(
+    folder: Path, encoder: EncoderSpec, weights_origin: str | None, classes: list[str]
+) -> None:
+    """Write the manifest. It comes last, so a folder that has one is whole."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    manifest = Manifest(
+        format=archive.FORMAT,
+        encoder=encoder,
+        weights_origin=weights_origin,
+        classes=classes,
+        checksums={path.relative_to(folder).as_posix(): _checksum(path) for path in files},
+    )
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a baseline: it has no {MANIFEST}; see `driftwhy fit`")
+    text = path.read_bytes()
+    try:
+        archive.check_format(path, Format.model_validate_json(text).format)
+        return Manifest.model_validate_json(text)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        place = ".".join(map(str, error["loc"]))
+        raise InputError(f"{path} is damaged: {place} {error['msg']}") from None
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

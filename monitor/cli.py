@@ -1,0 +1,124 @@
+"""The command line: settings from flags, variables and a file, and the exit status."""
+
+import argparse
+import difflib
+import importlib
+import logging
+import os
+import sys
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from connectors.errors import InputError
+from monitor.settings import COMMANDS, Settings
+
+PRECEDENCE = "Each option is also a variable (DRIFTWHY_BATCH_SIZE) and a key of the --config file."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    flags = vars(_parser().parse_args(argv))
+    command = flags.pop("command")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%FT%T%z")
+    for package in ("connectors", "monitor"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        settings = resolve(COMMANDS[command], flags, os.environ)
+        # Imported late, because torch and the rest take seconds to load.
+        return importlib.import_module(f"monitor.commands.{command}").main(settings)
+    except (InputError, OSError) as error:
+        print(f"driftwhy {command}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def resolve(
+    kind: type[Settings], flags: dict[str, Any], environment: Mapping[str, str]
+) -> Settings:
+    """Take each setting from its flag, else its variable, else the file."""
+    config = flags.get("config") or environment.get("DRIFTWHY_CONFIG")
+    in_file = _read_config(Path(config).expanduser()) if config else {}
+    values, origins = {}, {}
+    for name in _fields(kind):
+        variable = f"DRIFTWHY_{name.upper()}"
+        origins[name] = name.upper() if name in kind.positional else _flag(name)
+        if flags.get(name) is not None:
+            values[name] = flags[name]
+        elif environment.get(variable):
+            values[name], origins[name] = environment[variable], variable
+        elif name in in_file:
+            values[name], origins[name] = in_file[name], f"{name} in {config}"
+    try:
+        return kind.model_validate(values)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        if error["type"] == "missing":
+            raise InputError(f"{origins[str(error['loc'][0])]} is required") from None
+        where = f"{origins[str(error['loc'][0])]}: " if error["loc"] else ""
+        cause = error.get("ctx", {}).get("error") or f"{error['msg']}, not {error['input']!r}"
+        raise InputError(f"{where}{cause}") from None
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """Read a file that may serve several commands, so only a key of none of them is an error."""
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+    values = {key.lower().replace("-", "_"): value for key, value in document.items()}
+    known = {name for kind in COMMANDS.values() for name in _fields(kind)}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            raise InputError(f"{path} has a section [{key}]; write all settings at the top level")
+        if key not in known:
+            hint = "".join(f"; did you mean {n}?" for n in difflib.get_close_matches(key, known, 1))
+            raise InputError(f"{path} has an unknown setting {key!r}{hint}")
+    return values
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "driftwhy", description="Watch an image classifier for drift, and name the cause."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for command, kind in COMMANDS.items():
+        options = commands.add_parser(
+            command,
+            help=kind.__doc__,
+            description=kind.__doc__,
+            epilog=PRECEDENCE,
+            allow_abbrev=False,
+        )
+        fields = _fields(kind)
+        for name in kind.positional:
+            options.add_argument(
+                name, nargs="?", metavar=name.upper(), help=_help(fields.pop(name))
+            )
+        for name, field in sorted(fields.items(), key=lambda item: not item[1].is_required()):
+            action = argparse.BooleanOptionalAction if field.annotation is bool else "store"
+            options.add_argument(_flag(name), action=action, help=_help(field))
+        options.add_argument("--config", help="A TOML file of settings.")
+    return parser
+
+
+def _fields(kind: type[Settings]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in kind.model_fields.items()}
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _help(field: FieldInfo) -> str:
+    if field.is_required():
+        return f"{field.description} Required."
+    return (
+        f"{field.description} Default: {field.default}."
+        if field.default
+        else f"{field.description}"
+    )

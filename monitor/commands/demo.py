@@ -1,0 +1,50 @@
+"""`driftwhy demo`."""
+
+import random
+import tempfile
+from pathlib import Path
+
+from connectors.errors import InputError
+from monitor.commands import fit, replay
+from monitor.demo import model
+from monitor.demo.scenes import CLASSES, write_scenes
+from monitor.encoding.weights import write_weights
+from monitor.settings import DemoSettings, FitSettings, ReplaySettings
+
+REFERENCE, CLEAN, DRIFTING, SHARE = 1500, 600, 800, 0.2
+
+
+def main(settings: DemoSettings) -> int:
+    if settings.keep and settings.keep.exists():
+        raise InputError(f"{settings.keep} exists; choose another --keep, or remove it")
+    with tempfile.TemporaryDirectory() as scratch:
+        return _demonstrate(settings.keep or Path(scratch))
+
+
+def _demonstrate(folder: Path) -> int:
+    chance = random.Random(0)
+    print("1. Drawing road scenes and training a small CNN to tell cars from trucks.", flush=True)
+    reference = write_scenes(folder / "reference", [False] * REFERENCE, chance)
+    network, accuracy = model.train(chance)
+    write_weights(network.state_dict(), folder / "weights.safetensors")
+    print(f"It is right on {accuracy:.0%} of new scenes.")
+
+    print("\n2. Fitting a baseline. The reference has nights and rain, but never both.", flush=True)
+    fit.main(
+        FitSettings(
+            images=folder / "reference",
+            table=reference,
+            model=model.FACTORY,
+            weights=folder / "weights.safetensors",
+            classes=list(CLASSES),
+            out=folder / "baseline",
+            **model.PREPROCESSING.model_dump(),
+        )
+    )
+
+    print(f"\n3. Streaming. From image {CLEAN} on, {SHARE:.0%} are rainy nights.", flush=True)
+    drifted = [False] * CLEAN + [chance.random() < SHARE for _ in range(DRIFTING)]
+    stream = write_scenes(folder / "stream", drifted, chance)
+    return replay.main(
+        ReplaySettings(baseline=folder / "baseline", images=folder / "stream", table=stream)
+    )

@@ -1,0 +1,31 @@
+"""`driftwhy encode`."""
+
+from connectors.errors import InputError
+from monitor.baseline import Baseline
+from monitor.encoding.encoder import Encoder
+from monitor.observation import Batch
+from monitor.pinning import pinned_encoder
+from monitor.settings import EncodeSettings
+from monitor.sources import Encoded, open_source
+
+
+def main(settings: EncodeSettings) -> int:
+    if settings.out.exists():
+        raise InputError(f"{settings.out} exists; choose another --out, or remove it")
+    source = open_source(settings)
+    if isinstance(source, Encoded):
+        raise InputError(f"{settings.images} holds observations already")
+    if settings.baseline:
+        encoder = pinned_encoder(Baseline.load(settings.baseline), settings)
+    else:
+        assert settings.model
+        encoder = Encoder.from_settings(settings.model, settings)
+    settings.out.parent.mkdir(parents=True, exist_ok=True)
+    batch = Batch.concatenate([batch for _, batch in source.encode(encoder)])
+    if not len(batch.observations):
+        raise InputError(f"none of the {source.count} records is a usable image")
+    Encoded(batch, encoder.spec).save(settings.out)
+    print(
+        f"Wrote {len(batch.observations)} observations to {settings.out}; {batch.skipped} skipped."
+    )
+    return 0

@@ -1,0 +1,16 @@
+"""`driftwhy send`."""
+
+from tqdm import tqdm
+
+from connectors.folder import read_folder
+from connectors.kafka.send import send
+from monitor.settings import SendSettings
+from monitor.sources import table_rows
+
+
+def main(settings: SendSettings) -> int:
+    records = read_folder(settings.images, table_rows(settings))
+    with tqdm(records, unit=" images", disable=None, leave=False) as progress:
+        sent = send(settings.brokers, settings.topic, progress)
+    print(f"Sent {sent} images to {settings.topic}.")
+    return 0

@@ -1,0 +1,1 @@
+"""A drift on drawn scenes, through the real pipeline."""

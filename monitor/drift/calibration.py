@@ -1,0 +1,39 @@
+"""Thresholds for all signals together, from streams resampled out of the held-out half."""
+
+import math
+
+import numpy as np
+
+from monitor.drift.reference import Reference
+from monitor.drift.signals import BLOCK, signals
+
+# Clean images between false suspicions. A suspicion pages nobody; it only starts a confirmation.
+SUSPICION_INTERVAL = 10_000
+STRETCHES = 40
+STRETCH = 2000
+# The least distance from usual to threshold. It matters where the reference never varies.
+MIN_MARGIN = {"embedding": 0.01, "embedding_slow": 0.01}
+MIN_MARGIN_NATS = 3.0
+
+# For each signal, its usual value and its threshold.
+Thresholds = dict[str, tuple[float, float]]
+
+
+def calibrate(reference: Reference) -> Thresholds:
+    random = np.random.default_rng(0)
+    draws = random.integers(reference.held_out.sum(), size=(STRETCHES * STRETCH // BLOCK, BLOCK))
+    made = signals(reference)
+    values = np.array(
+        [[made[name].update(reference.untouched[name][rows]) for rows in draws] for name in made]
+    )
+    usual = np.median(values, axis=1)
+    floors = np.array([MIN_MARGIN.get(name, MIN_MARGIN_NATS) for name in made])
+    # Scaled by their own tails, the signals share the false suspicions about equally.
+    scales = np.maximum(np.quantile(values, 0.995, axis=1) - usual, floors)
+    scaled = (values - usual[:, None]) / scales[:, None]
+    peaks = scaled.max(axis=0).reshape(STRETCHES, -1).max(axis=1)
+    joint = max(np.quantile(peaks, math.exp(-STRETCH / SUSPICION_INTERVAL)), 1)
+    return {
+        name: (float(middle), float(middle + joint * scale))
+        for name, middle, scale in zip(made, usual, scales, strict=True)
+    }

@@ -1,0 +1,30 @@
+"""What the watcher reports."""
+
+from dataclasses import dataclass
+
+from monitor.observation import Observations
+
+
+@dataclass(frozen=True)
+class Incident:
+    """Image numbers count observed images from 0."""
+
+    id: str
+    onset: int
+    detected_at: int
+    start_time: float | None
+    share: float  # the localiser's running estimate
+    resolved_at: int | None = None
+
+    @property
+    def state(self) -> str:
+        return "open" if self.resolved_at is None else "resolved"
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """An incident's latest images, frozen for the explainer."""
+
+    incident: Incident
+    observations: Observations
+    drifting: int  # how many of them came before the drift ended

@@ -1,0 +1,76 @@
+"""Which images have drifted, learned online."""
+
+import numpy as np
+import pandas as pd
+from river import linear_model, optim, utils
+
+from monitor.archive import Tree
+from monitor.drift.reference import Reference, Views
+
+LEARNING_RATE = 0.5
+DECAY = 0.05
+# Rare events are magnified, but only as far as one with this variance would be.
+VARIANCE_FLOOR = 0.05
+
+
+class Features:
+    """The views side by side, centred and scaled by the reference. Unknown becomes average."""
+
+    def __init__(self, reference: Reference) -> None:
+        joined = np.ma.masked_invalid(self._join(reference.fitted))
+        self._mean = joined.mean(axis=0).filled(0)
+        self._scale = np.sqrt(joined.var(axis=0).filled(0) + VARIANCE_FLOOR)
+        self.fitted = self(reference.fitted)
+        self.untouched = self(reference.untouched)
+
+    def __call__(self, views: Views) -> np.ndarray:
+        scaled = np.nan_to_num((self._join(views) - self._mean) / self._scale)
+        return np.clip(scaled, -6, 6).astype(np.float32)
+
+    @staticmethod
+    def _join(views: Views) -> np.ndarray:
+        return np.hstack([view for name, view in views.items() if name != "embedding_slow"])
+
+
+class Localiser:
+    """A River classifier of stream against reference that scores each image before learning it."""
+
+    def __init__(self, features: Features) -> None:
+        self._features = features
+        self._columns = pd.Index([str(i) for i in range(features.fitted.shape[1])])
+        self.reset()
+
+    def reset(self) -> None:
+        self._model = linear_model.LogisticRegression(
+            optim.SGD(LEARNING_RATE), l2=DECAY, intercept_lr=0
+        )
+
+    def score_and_learn(self, views: Views, distinct: np.ndarray, seed: int) -> np.ndarray:
+        """Return scores for a block and, in a second row, for as many held-out reference images.
+
+        The model has seen a repeated image before, so a repeat gets no score and teaches nothing.
+        """
+        random = np.random.default_rng(seed)
+        stream = self._features(views)
+        weights = self.state()["weights"]
+        # In units of the weights' length, scores stay comparable as the model grows surer.
+        direction = weights / (np.linalg.norm(weights) + 1e-12)
+        scores = (
+            np.array([stream, random.choice(self._features.untouched, len(stream))]) @ direction
+        )
+        scores[0, ~distinct] = np.nan
+        if new := int(distinct.sum()):
+            rows = np.vstack([stream[distinct], random.choice(self._features.fitted, new)])
+            labels = pd.Series(np.arange(2 * new) < new)
+            self._model.learn_many(pd.DataFrame(rows, columns=self._columns), labels)
+        return scores
+
+    def state(self) -> Tree:
+        weights = self._model.weights
+        return {"weights": np.array([weights.get(column, 0.0) for column in self._columns])}
+
+    def restore(self, state: Tree) -> None:
+        self.reset()
+        # River has no public way to set weights, short of unpickling a model.
+        weights = dict(zip(self._columns, state["weights"].tolist(), strict=True))
+        self._model._weights = utils.VectorDict(weights)

@@ -1,0 +1,104 @@
+"""Records to observations."""
+
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from connectors.record import Record
+from monitor.encoding.decode import UndecodableError, decode
+from monitor.encoding.engine import Engine, choose_device
+from monitor.encoding.models import Model, is_exported, load_model
+from monitor.encoding.preprocess import choose_preprocessing, to_pixels
+from monitor.encoding.properties import measure
+from monitor.encoding.spec import EncoderSpec, Preprocessing, Taps
+from monitor.observation import PROPERTIES, Batch, Observations, objects
+from monitor.settings import EngineSettings, ModelSettings
+
+log = logging.getLogger(__name__)
+
+
+class Encoder:
+    def __init__(
+        self,
+        name: str,
+        model: Model,
+        how: Preprocessing,
+        taps: Taps | str | None,
+        settings: EngineSettings,
+    ) -> None:
+        device = choose_device(settings.device)
+        self.model = model
+        self._engine = Engine(model, how, taps, device)
+        self._batch_size = settings.batch_size
+        self.spec = EncoderSpec(
+            model=Path(name).name if is_exported(name) else name,
+            weights_digest=model.weights_digest,
+            preprocessing=how,
+            taps=self._engine.taps,
+        )
+        # Also the shape of a batch in which no record was usable.
+        self._blank = self._engine(np.zeros((1, *how.size, len(how.mean)), dtype=np.uint8))
+        log.info(
+            "%s on %s: %d classes, %d features from layer %r; %s",
+            *(self.spec.model, device, self.class_count, self._blank.embeddings.shape[1]),
+            *(self.spec.taps.layer or self.spec.taps.head, how),
+        )
+
+    @classmethod
+    def from_settings(cls, name: str, settings: ModelSettings) -> "Encoder":
+        model = load_model(name, settings.weights)
+        how = choose_preprocessing(model.preprocessing, settings)
+        return cls(name, model, how, settings.layer, settings)
+
+    @property
+    def class_count(self) -> int:
+        return self._blank.probabilities.shape[1]
+
+    def batches(self, records: Iterable[Record]) -> Iterator[tuple[list[Record], Batch]]:
+        records = iter(records)
+        while chunk := list(islice(records, self._batch_size)):
+            yield chunk, self.encode(chunk)
+
+    def encode(self, records: Sequence[Record]) -> Batch:
+        """Observe the records in one forward pass. One that cannot be is logged and counted."""
+        wanted = [record for record in records if record.image is not None]
+        kept, digests, pixels, properties = [], [], [], []
+        for record in wanted:
+            try:
+                if record.problem:
+                    raise UndecodableError(record.problem)
+                data = record.read()
+                image = decode(data)
+            except (UndecodableError, OSError) as error:
+                log.warning("skipped %s: %s", record.place, error)
+                continue
+            kept.append(record)
+            digests.append(int.from_bytes(hashlib.blake2b(data, digest_size=8).digest()) >> 1)
+            pixels.append(to_pixels(image, self.spec.preprocessing))
+            properties.append(measure(image))
+        outputs = self._engine(np.stack(pixels)) if kept else self._blank
+        probabilities, embeddings, kernel_norms = (part[: len(kept)] for part in outputs)
+        positions = [(r.position.partition, r.position.offset, r.position.index) for r in kept]
+        observations = Observations(
+            topics=objects(record.position.topic for record in kept),
+            positions=np.array(positions, dtype=np.int64).reshape(-1, 3),
+            ids=objects(record.id for record in kept),
+            keys=objects(record.key for record in kept),
+            times=np.array([record.time for record in kept], dtype=float),
+            digests=np.array(digests, dtype=np.int64),
+            embeddings=embeddings,
+            kernel_norms=kernel_norms,
+            probabilities=probabilities,
+            properties=np.array(properties, dtype=np.float32).reshape(-1, len(PROPERTIES)),
+            labels=objects(record.label for record in kept),
+            concepts=objects(dict(record.concepts) for record in kept),
+        )
+        finite = np.isfinite(np.hstack([probabilities, embeddings, kernel_norms])).all(axis=1)
+        for row in np.flatnonzero(~finite):
+            log.warning("skipped %s: the model's output is not finite", kept[row].place)
+        skipped = len(wanted) - int(finite.sum())
+        return Batch(observations[finite], skipped, filtered=len(records) - len(wanted))

@@ -1,0 +1,133 @@
+"""Loading a frozen classifier from any of the ways to name one."""
+
+import importlib
+import math
+import sys
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from connectors.errors import InputError
+from monitor.encoding.weights import State, digest, load_weights, read_weights
+
+FORMS = "timm:NAME, torchvision:NAME, module:factory or a .pt2 file"
+
+
+@dataclass(frozen=True)
+class Model:
+    module: nn.Module
+    weights_digest: str
+    preprocessing: dict[str, Any] = field(default_factory=dict)  # the parts that it declares
+    batch_sizes: tuple[int, float] = (1, math.inf)  # the least and the most that it accepts
+
+
+def is_exported(name: str) -> bool:
+    return name.endswith(".pt2")
+
+
+def is_factory(name: str) -> bool:
+    return not is_exported(name) and not name.startswith(("timm:", "torchvision:"))
+
+
+def load_model(name: str, weights: Path | None) -> Model:
+    """Return the model in evaluation mode, on the CPU."""
+    if is_exported(name):
+        if weights:
+            raise InputError(f"{name} holds its own weights; leave out --weights")
+        return _exported(Path(name))
+    family, _, member = name.partition(":")
+    if not family or not member:
+        raise InputError(f"cannot tell what model {name!r} is; name it as {FORMS}")
+    state = read_weights(weights) if weights else None
+    try:
+        # Seeded, so that a factory that leaves some weights random builds the same model each time.
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            if family == "timm":
+                module, declared = _timm(member, state)
+            elif family == "torchvision":
+                module, declared = _torchvision(member, state)
+            else:
+                module, declared = _factory(family, member)
+    except Exception as error:  # A factory is the user's code, and hubs fail in their own ways.
+        raise InputError(f"cannot load the model {name}: {type(error).__name__}: {error}") from None
+    if weights and state is not None:
+        load_weights(module, state, weights)
+    module = module.cpu().float().eval().requires_grad_(False)
+    return Model(module, digest(module.state_dict()), declared)
+
+
+def _timm(name: str, state: State | None) -> tuple[nn.Module, dict[str, Any]]:
+    import timm
+
+    module = timm.create_model(name, pretrained=state is None)
+    return module, _declared_by_timm(module)
+
+
+def _declared_by_timm(module: nn.Module) -> dict[str, Any]:
+    config = getattr(module, "pretrained_cfg", None)
+    if not config:
+        return {}
+    size = tuple(config["input_size"][1:])
+    squash = config.get("crop_mode") == "squash"
+    resize = 0 if squash else math.floor(min(size) / min(config.get("crop_pct", 1), 1))
+    return {"size": size, "resize": resize} | {
+        k: config[k] for k in ("interpolation", "mean", "std")
+    }
+
+
+def _torchvision(name: str, state: State | None) -> tuple[nn.Module, dict[str, Any]]:
+    from torchvision import models
+
+    published = models.get_model_weights(name).DEFAULT
+    options: dict[str, Any] = {}
+    if state is not None and name in ("googlenet", "inception_v3"):
+        # These two are built differently when they load their published weights.
+        auxiliary = any(key.lower().startswith("aux") for key in state)
+        options = {"transform_input": True, "aux_logits": auxiliary, "init_weights": False}
+    module = models.get_model(name, weights=published if state is None else None, **options)
+    transform = published.transforms()
+    return module, {
+        "size": (transform.crop_size[0], transform.crop_size[-1]),
+        "resize": transform.resize_size[0],
+        "interpolation": transform.interpolation.value,
+        "mean": transform.mean,
+        "std": transform.std,
+    }
+
+
+def _factory(module_name: str, function: str) -> tuple[nn.Module, dict[str, Any]]:
+    if "" not in sys.path:
+        sys.path.append("")  # the working folder, which a console script leaves out
+    module = getattr(importlib.import_module(module_name), function)()
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"it returned a {type(module).__name__}, not a torch.nn.Module")
+    return module, _declared_by_timm(module)
+
+
+def _exported(path: Path) -> Model:
+    if not path.is_file():
+        raise InputError(f"the model file {path} does not exist")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.export.load(path)
+            (image,) = program.graph_signature.user_inputs
+            node = next(node for node in program.graph.nodes if node.name == image)
+            batch, _, *size = node.meta["val"].shape
+            # Only the unflattened form has modules to hook.
+            module = torch.export.unflatten(program)
+    except Exception as error:
+        raise InputError(
+            f"cannot load {path} as an exported model that takes one batch of images: {error}"
+        ) from None
+    declared: dict[str, Any] = {"size": size} if all(isinstance(s, int) for s in size) else {}
+    if isinstance(batch, int):
+        batch_sizes: tuple[int, float] = (batch, batch)
+    else:
+        allowed = program.range_constraints[batch.node.expr]
+        batch_sizes = (max(int(allowed.lower), 1), float(allowed.upper))
+    return Model(module, digest(program.state_dict), declared, batch_sizes)

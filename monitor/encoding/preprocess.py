@@ -1,0 +1,68 @@
+"""Images to the tensors that the model expects."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from connectors.errors import InputError
+from monitor.encoding.spec import Preprocessing
+from monitor.settings import ModelSettings
+
+log = logging.getLogger(__name__)
+
+ASSUMED: dict[str, Any] = {
+    "size": (224, 224),
+    "resize": 0,
+    "interpolation": "bilinear",
+    "mean": (0.485, 0.456, 0.406),
+    "std": (0.229, 0.224, 0.225),
+}
+
+
+def choose_preprocessing(declared: dict[str, Any], settings: ModelSettings) -> Preprocessing:
+    """Take each part from the settings, else from what the model declares, else from ImageNet."""
+    given = settings.model_dump(include=set(ASSUMED), exclude_none=True)
+    chosen = ASSUMED | declared
+    if "size" in given:
+        given["size"] = (given["size"][0], given["size"][-1])
+        chosen["resize"] = round(chosen["resize"] * min(given["size"]) / min(chosen["size"]))
+    preprocessing = Preprocessing(**chosen | given)
+    if len(preprocessing.mean) != len(preprocessing.std) or len(preprocessing.mean) not in (1, 3):
+        raise InputError("--mean and --std need three values each, or one each for greyscale")
+    if 0 < preprocessing.resize < min(preprocessing.size):
+        raise InputError(f"--resize {preprocessing.resize} is smaller than the size to crop")
+    if assumed := [name for name in ("size", "mean", "std") if name not in declared | given]:
+        log.warning(
+            "the model does not state its preprocessing; assuming ImageNet's for --%s",
+            ", --".join(assumed),
+        )
+    return preprocessing
+
+
+def to_pixels(image: Image.Image, how: Preprocessing) -> np.ndarray:
+    """Return bytes as height × width × channels, cut where torchvision's transforms cut."""
+    height, width = how.size
+    resample = Image.Resampling[how.interpolation.upper()]
+    if len(how.mean) == 1:
+        image = image.convert("L")
+    if not how.resize:
+        return np.atleast_3d(np.asarray(image.resize((width, height), resample)))
+    short = min(image.size)
+    wide = max(int(how.resize * image.width / short), width)
+    tall = max(int(how.resize * image.height / short), height)
+    left, top = round((wide - width) / 2), round((tall - height) / 2)
+    # Resizing only the part that is kept spares a thin strip from becoming a huge image.
+    x, y = image.width / wide, image.height / tall
+    right, bottom = min((left + width) * x, image.width), min((top + height) * y, image.height)
+    kept = image.resize((width, height), resample, (left * x, top * y, right, bottom))
+    return np.atleast_3d(np.asarray(kept))
+
+
+def to_tensor(pixels: np.ndarray, how: Preprocessing, device: torch.device) -> torch.Tensor:
+    """Normalise a stack of `to_pixels` results on the device."""
+    batch = torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).contiguous()
+    mean, std = (torch.tensor(part, device=device).view(-1, 1, 1) for part in (how.mean, how.std))
+    return (batch / 255 - mean) / std

@@ -1,0 +1,91 @@
+"""All that is known of each image once the model has seen it. Never pixels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from monitor.archive import Tree
+
+PROPERTIES = (
+    "brightness",
+    "contrast",
+    "sharpness",
+    "noise",
+    "saturation",
+    "red over blue",
+    "green over magenta",
+    "size",
+    "aspect ratio",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """A batch in columns. Every column has one row per image."""
+
+    topics: np.ndarray  # str
+    positions: np.ndarray  # partition, offset, index
+    ids: np.ndarray  # str
+    keys: np.ndarray  # str or None
+    times: np.ndarray  # Unix seconds or NaN
+    digests: np.ndarray  # 63 bits of a hash of the encoded image
+    embeddings: np.ndarray
+    kernel_norms: np.ndarray
+    probabilities: np.ndarray
+    properties: np.ndarray  # in the order of PROPERTIES
+    labels: np.ndarray  # str or None
+    concepts: np.ndarray  # a dictionary of the supplied concepts that are known
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Observations":
+        return Observations(*(column[rows] for column in self._columns().values()))
+
+    def firsts(self) -> np.ndarray:
+        """Return the rows, in order, that are not byte-identical to an earlier one."""
+        return np.sort(np.unique(self.digests, return_index=True)[1])
+
+    def folds(self, count: int) -> np.ndarray:
+        """Assign rows to folds by their digests, so that an image and its copies stay together."""
+        return self.digests % count
+
+    def sample(self, count: int) -> "Observations":
+        """Return up to `count` rows, in order, chosen by their digests."""
+        return self[np.sort(np.argsort(self.digests, kind="stable")[:count])]
+
+    @classmethod
+    def concatenate(cls, batches: Sequence["Observations"]) -> "Observations":
+        columns = zip(*(batch._columns().values() for batch in batches), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def to_tree(self) -> Tree:
+        return {n: c.tolist() if c.dtype == object else c for n, c in self._columns().items()}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "Observations":
+        return cls(**{n: objects(c) if isinstance(c, list) else c for n, c in tree.items()})
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """What became of some records."""
+
+    observations: Observations
+    skipped: int = 0  # unusable
+    filtered: int = 0  # not meant to hold an image
+
+    @classmethod
+    def concatenate(cls, batches: Sequence["Batch"]) -> "Batch":
+        observations = Observations.concatenate([batch.observations for batch in batches])
+        return cls(observations, sum(b.skipped for b in batches), sum(b.filtered for b in batches))
+
+
+def objects(values: Iterable[Any]) -> np.ndarray:
+    """Return a column of Python objects."""
+    return np.fromiter(values, dtype=object)

@@ -1,0 +1,123 @@
+"""Stored images for `fit`, `replay` and `encode`: a folder, a topic's past, or observations."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from tqdm import tqdm
+
+from connectors.errors import InputError
+from connectors.folder import read_folder
+from connectors.kafka.history import TopicRange
+from connectors.record import Record
+from connectors.table import Row, read_table
+from monitor import archive
+from monitor.encoding.spec import EncoderSpec
+from monitor.observation import Batch, Observations, objects
+from monitor.sampling import even_sample
+from monitor.settings import SourceSettings, TableSettings
+
+if TYPE_CHECKING:
+    from monitor.encoding.encoder import Encoder
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Images:
+    """Records that the model has yet to see."""
+
+    records: Iterable[Record]
+    count: int
+
+    def encode(self, encoder: "Encoder") -> Iterator[tuple[list[Record], Batch]]:
+        with tqdm(total=self.count, unit=" images", disable=None, leave=False) as progress:
+            for records, batch in encoder.batches(self.records):
+                yield records, batch
+                progress.update(len(records))
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The contents of a file from `encode`."""
+
+    batch: Batch
+    encoder: EncoderSpec
+
+    def save(self, path: Path) -> None:
+        tree = {
+            "observations": self.batch.observations.to_tree(),
+            "skipped": self.batch.skipped,
+            "filtered": self.batch.filtered,
+            "encoder": self.encoder.model_dump(mode="json"),
+        }
+        archive.write(path, "observations", tree)
+
+    @classmethod
+    def load(cls, path: Path) -> "Encoded":
+        tree = archive.read(path, "observations")
+        batch = Batch(
+            Observations.from_tree(tree["observations"]), tree["skipped"], tree["filtered"]
+        )
+        return cls(batch, EncoderSpec.model_validate(tree["encoder"]))
+
+
+def open_source(settings: SourceSettings, topic_sample: int | None = None) -> Images | Encoded:
+    """Open what the settings name. `topic_sample` is the default `--sample` for a topic."""
+    if not settings.images:
+        assert settings.brokers
+        assert settings.topic
+        past = TopicRange(settings.brokers, settings.topic, settings.since, settings.until)
+        log.info("scanning topic %s", settings.topic)
+        images = _sampled(past, settings.sample or topic_sample)
+        if not images.count:
+            raise InputError(f"topic {settings.topic} has no records in that time range")
+        return images
+    if not settings.images.is_file():
+        return _sampled(read_folder(settings.images, table_rows(settings)), settings.sample)
+    encoded = Encoded.load(settings.images)
+    batch = encoded.batch
+    if rows := table_rows(settings):
+        batch = Batch(_annotated(batch.observations, rows, settings.images))
+    if settings.sample:
+        seen = batch.observations
+        batch = Batch(seen[even_sample(seen.keys.tolist(), seen.times.tolist(), settings.sample)])
+    return replace(encoded, batch=batch)
+
+
+def table_rows(settings: TableSettings) -> list[Row] | None:
+    if settings.label and not settings.table:
+        raise InputError("--label names a column of --table, which was not given")
+    return read_table(settings.table, settings.label) if settings.table else None
+
+
+def _sampled(records: Iterable[Record], size: int | None) -> Images:
+    """Go through the records once to choose, so that only the chosen need be kept or decoded."""
+    keys, times = [], []
+    for record in records:
+        keys.append(record.key)
+        times.append(record.time)
+    if size is None or size >= len(keys):
+        return Images(records, len(keys))
+    log.info("sampling %d of %d records, evenly over keys and time", size, len(keys))
+    chosen = set(even_sample(keys, times, size).tolist())
+    return Images((record for i, record in enumerate(records) if i in chosen), size)
+
+
+def _annotated(observations: Observations, rows: list[Row], path: Path) -> Observations:
+    """Select and order by a table, whose columns replace what the observations came with."""
+    index = {id: i for i, id in enumerate(observations.ids)}
+    if missing := next((row for row in rows if row.file not in index), None):
+        raise InputError(
+            f"line {missing.line} of the table names {missing.file}, which is not in {path}"
+        )
+    return replace(
+        observations[np.array([index[row.file] for row in rows])],
+        keys=objects(row.key for row in rows),
+        times=np.array([row.time for row in rows], dtype=float),
+        labels=objects(row.label for row in rows),
+        concepts=objects(row.concepts for row in rows),
+    )

@@ -1,8 +1,10 @@
 """Antecedent frequencies (Basci et al., 2025), and the ranking of suspects built on them."""
 
+import math
+
 import numpy as np
 
-from rules.rates import count, enrichment, rate
+from rules.rates import count, rate
 from rules.rulebook import Antecedent, Rulebook, coverage
 
 
@@ -21,14 +23,15 @@ def rank_antecedents(
     """Order antecedents by how far their frequency in the window exceeds the reference's.
 
     The excess counts rather than the frequency, because an antecedent that is always on explains
-    nothing. The antecedents of one rule tie, and the one whose own rate rose most surely goes
-    first.
+    nothing. The antecedents of one rule tie, and the one whose own rate rose by the most
+    Poisson deviations goes first: the plain ratio of rates is swayed by chance in rare concepts.
     """
     now = antecedent_frequencies(rulebook, window)
     before = antecedent_frequencies(rulebook, reference)
 
     def rise(antecedent: Antecedent) -> float:
-        counts = (*count(antecedent.holds(window)), *count(antecedent.holds(reference)))
-        return float(enrichment(*counts))
+        hits, known = count(antecedent.holds(reference))
+        usual = (hits + 1) / (known + 1)
+        return (rate(antecedent.holds(window)) - usual) / math.sqrt(usual)
 
     return sorted(now, key=lambda a: (before[a] - now[a], -rise(a)))

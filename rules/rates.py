@@ -30,7 +30,7 @@ def enrichment(
     """Return the evidence, in nats, that the first rate is above the other (half the G statistic).
 
     >>> enrichment([15, 1], 100, 10, 1000).round(1)
-    array([21.1,  0. ])
+    array([21.,  0.])
     """
     pooled = np.add(hits, other_hits) / np.maximum(np.add(known, other_known), 1)
     evidence = surprise(hits, known, pooled) + surprise(other_hits, other_known, pooled)

@@ -1,5 +1,7 @@
 """Which images have drifted, learned online."""
 
+from collections.abc import Hashable
+
 import numpy as np
 import pandas as pd
 from river import linear_model, optim, utils
@@ -72,5 +74,7 @@ class Localiser:
     def restore(self, state: Tree) -> None:
         self.reset()
         # River has no public way to set weights, short of unpickling a model.
-        weights = dict(zip(self._columns, state["weights"].tolist(), strict=True))
+        weights: dict[Hashable, float] = dict(
+            zip(self._columns, state["weights"].tolist(), strict=True)
+        )
         self._model._weights = utils.VectorDict(weights)

@@ -5,6 +5,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 RISK = 0.1
+# The paper's 1 + γ. With less, a low cut wins by chance and overstates a clearly separated drift.
+CAUTION = 2
 
 
 def drifted_share(scores: np.ndarray, reference: np.ndarray) -> float:
@@ -19,7 +21,7 @@ def drifted_share(scores: np.ndarray, reference: np.ndarray) -> float:
     below = np.searchsorted(np.sort(scores), cuts, side="right") / len(scores)
     usual = np.searchsorted(np.sort(reference), cuts, side="right") / len(reference)
     slack = sum(np.sqrt(np.log(4 / RISK) / (2 * len(sample))) for sample in (scores, reference))
-    best = ((below + slack) / usual).argmin()
+    best = ((below + CAUTION * slack) / usual).argmin()
     return float(np.clip(1 - below[best] / usual[best], 0, 1))
 
 

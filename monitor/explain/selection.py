@@ -7,6 +7,7 @@ from monitor.settings import ExtractorName
 from rules import ContrastExtractor, Rule, Rulebook, TreeExtractor
 from rules.extractors.contrast import antecedent_price
 from rules.rates import count, enrichment, fisher
+from rules.rulebook import coverage
 
 DRIFT, NORMAL = "Drift", "Normal"
 MAX_RULES = 5
@@ -59,17 +60,23 @@ def _cover(
     """Take the rule with the most evidence for its length, remove what it covers, and repeat."""
     price = antecedent_price(window.shape[1])
 
-    def gain(rule: Rule) -> float:
-        return float(enrichment(*_counts(rule, window, reference))) - price * len(rule.antecedents)
+    def gain(rule: Rule, others: list[Rule]) -> float:
+        now, before = (rows[coverage(others, rows) != 1] for rows in (window, reference))
+        return float(enrichment(*_counts(rule, now, before))) - price * len(rule.antecedents)
 
     def handicap(rule: Rule) -> float:
         return price * PROPERTY_HANDICAP * sum(is_property[a.concept] for a in rule.antecedents)
 
     chosen: list[Rule] = []
-    while len(chosen) < MAX_RULES and (candidates := [r for r in candidates if gain(r) > 0]):
-        best = max(candidates, key=lambda rule: gain(rule) - handicap(rule))
-        chosen.append(best)
-        window, reference = window[best.holds(window) != 1], reference[best.holds(reference) != 1]
+    while len(chosen) < MAX_RULES:
+        gains = {rule: worth for rule in candidates if (worth := gain(rule, chosen)) > 0}
+        if not gains:
+            break
+        chosen.append(max(gains, key=lambda rule: gains[rule] - handicap(rule)))
+    # A later, wider rule can leave an earlier one with nothing of its own to say.
+    for rule in chosen.copy():
+        if gain(rule, [other for other in chosen if other != rule]) <= 0:
+            chosen.remove(rule)
     return tuple(chosen)
 
 

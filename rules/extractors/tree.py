@@ -21,7 +21,7 @@ class TreeExtractor(Extractor):
     >>> table = np.array([[1, 0], [1, 1], [0, 0], [0, 1]] * 5)
     >>> tree = TreeExtractor().fit(table, ["man", "woman", "woman", "woman"] * 5)
     >>> [rule.text(["Beard", "Lipstick"]) for rule in tree.rulebook_.rules][0]
-    '¬Lipstick ∧ Beard → man'
+    'Beard ∧ ¬Lipstick → man'
     """
 
     def __init__(self, max_depth: int = 5, min_support: int = 1, min_gain: float = 0.0) -> None:
@@ -37,7 +37,8 @@ class TreeExtractor(Extractor):
             class_weight="balanced",
             max_depth=self.max_depth,
             min_samples_leaf=self.min_support,
-            min_impurity_decrease=self.min_gain,
+            # Above zero, or rounding in the class weights splits leaves that are already pure.
+            min_impurity_decrease=max(self.min_gain, 1e-9),
             random_state=0,
         ).fit(np.where(np.isnan(table), commoner, table), labels)
         nodes = tree.tree_

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+COPY_JARS := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+demo: .venv/installed
+	$(BIN)/driftwhy demo
+
+test: .venv/installed-dev .venv/kafka/copied
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/installed
+
+# Without Maven this may fail: the tests that need a broker then say what is missing.
+.venv/kafka/copied: tests/services/kafka.pom.xml | $(BIN)/pip
+	rm -rf .venv/kafka
+	-mvn --quiet --batch-mode --file $< $(COPY_JARS) "-DoutputDirectory=$(CURDIR)/.venv/kafka" && touch $@

@@ -1,0 +1,76 @@
+# promtool test rules deploy/prometheus/alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: waits for the verdict, keeps its labels as the explanation changes, and resolves
+    interval: 1m
+    input_series:
+      - series: driftwhy_incident_open{stream="gate"}
+        values: 0 1 1 1 0
+      - series: driftwhy_drifted_ratio{stream="gate"}
+        values: 0 0.1 0.152 0.2 0
+      - series: driftwhy_incident_start_timestamp_seconds{stream="gate"}
+        values: _ 1767276120 1767276120 1767276120 stale
+      - series: driftwhy_verdict{stream="gate", verdict="pending"}
+        values: _ 1 stale
+      - series: driftwhy_verdict{stream="gate", verdict="explained"}
+        values: _ _ 1 stale
+      - series: driftwhy_verdict{stream="gate", verdict="unexplained"}
+        values: _ _ _ 1 stale
+      - series: driftwhy_rule_info{stream="gate", rank="1", rule="sign=\"No\" ∧ ¬day → Drift"}
+        values: _ _ 1 stale
+      - series: driftwhy_antecedent_rank{stream="gate", rulebook="drift", antecedent="¬day"}
+        values: _ _ 2 stale
+      - series: driftwhy_antecedent_rank{stream="gate", rulebook="drift", antecedent="sign=\"No\""}
+        values: _ _ 1 stale
+      - series: driftwhy_antecedent_frequency_ratio{stream="gate", rulebook="drift", antecedent="sign=\"No\"", window="stream"}
+        values: _ _ 0.1512 stale
+      - series: driftwhy_antecedent_frequency_ratio{stream="gate", rulebook="drift", antecedent="sign=\"No\"", window="reference"}
+        values: _ _ 0.001 stale
+      - series: driftwhy_rule_info{stream="another", rank="1", rule="fog → Drift"}
+        values: 1x4
+    alert_rule_test:
+      - {eval_time: 1m, alertname: DriftwhyDrift, exp_alerts: []}
+      - eval_time: 2m
+        alertname: DriftwhyDrift
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              summary: 'Drift on gate: sign="No" ∧ ¬day → Drift'
+              description: |-
+                About 15% of images have drifted since 2026-01-01 14:02 UTC.
+                Verdict: explained.
+                Rule 1: sign="No" ∧ ¬day → Drift
+                Suspect 1: sign="No", 15.1% of the stream, 0.1% of the reference
+                Suspect 2: ¬day
+      - eval_time: 3m
+        alertname: DriftwhyDrift
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              summary: "Drift on gate: cause unknown"
+              description: |-
+                About 20% of images have drifted since 2026-01-01 14:02 UTC.
+                Verdict: unexplained.
+      - {eval_time: 4m, alertname: DriftwhyDrift, exp_alerts: []}
+
+  - name: fires without a verdict after ten minutes
+    interval: 1m
+    input_series:
+      - series: driftwhy_incident_open{stream="gate"}
+        values: 1x15
+      - series: driftwhy_drifted_ratio{stream="gate"}
+        values: 0.1x15
+      - series: driftwhy_verdict{stream="gate", verdict="pending"}
+        values: 1x15
+    alert_rule_test:
+      - {eval_time: 9m, alertname: DriftwhyDrift, exp_alerts: []}
+      - eval_time: 10m
+        alertname: DriftwhyDrift
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              summary: "Drift on gate: cause unknown"
+              description: |-
+                About 10% of images have drifted.
+                Verdict: pending.

@@ -1,0 +1,43 @@
+groups:
+  - name: driftwhy
+    rules:
+      # Alertmanager knows an alert by its labels, and does not notify again when only the
+      # annotations change. So the explanation stays out of the labels, and the alert waits for the
+      # first verdict, or ten minutes, so that the first notification has something to say.
+      - alert: DriftwhyDrift
+        expr: |
+          max by (stream) (
+            driftwhy_verdict{verdict!="pending"} == 1
+            or (min_over_time(driftwhy_incident_open[10m]) == 1
+                and driftwhy_incident_open == 1
+                and driftwhy_incident_open offset 10m == 1)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Drift on {{ $labels.stream }}:
+            {{ with printf "driftwhy_rule_info{stream=%q,rank='1'}" $labels.stream | query -}}
+            {{ . | first | label "rule" }}
+            {{- else -}}
+            cause unknown
+            {{- end }}
+          description: |-
+            {{- $on := printf "stream=%q" $labels.stream -}}
+            {{- with printf "round(driftwhy_drifted_ratio{%s}, 0.01)" $on | query -}}
+            About {{ . | first | value | humanizePercentage }} of images have drifted
+            {{- end }}
+            {{- with printf "driftwhy_incident_start_timestamp_seconds{%s}" $on | query }} since {{ (. | first | value | toTime).Format "2006-01-02 15:04 MST" }}
+            {{- end }}.
+            {{- with printf "driftwhy_verdict{%s}" $on | query }}
+            Verdict: {{ . | first | label "verdict" }}.
+            {{- end }}
+            {{- range printf "driftwhy_rule_info{%s}" $on | query | sortByLabel "rank" }}
+            Rule {{ .Labels.rank }}: {{ .Labels.rule }}
+            {{- end }}
+            {{- range printf "sort(driftwhy_antecedent_rank{%s,rulebook='drift'} <= 5)" $on | query }}
+            {{- $frequency := printf "driftwhy_antecedent_frequency_ratio{%s,rulebook='drift',antecedent=%q,window=" $on .Labels.antecedent }}
+            Suspect {{ .Value }}: {{ .Labels.antecedent }}
+            {{- with printf "round(%s'stream'}, 0.001)" $frequency | query }}, {{ . | first | value | humanizePercentage }} of the stream{{ end }}
+            {{- with printf "round(%s'reference'}, 0.001)" $frequency | query }}, {{ . | first | value | humanizePercentage }} of the reference{{ end }}
+            {{- end }}

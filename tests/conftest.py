@@ -1,0 +1,99 @@
+import contextlib
+import io
+import json
+import os
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from monitor.cli import main
+from monitor.drift.calibration import calibrate
+from monitor.drift.reference import Reference
+from tests import synthetic
+from tests.services.broker import create_topic, kafka
+from tests.services.processes import MissingProgramError
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    """A missing program skips its tests on a user's machine, and fails them in CI."""
+    try:
+        return (yield)
+    except MissingProgramError as missing:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(missing))
+
+
+pytest_runtest_call = pytest_runtest_setup
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def refusal(self):
+        assert self.status == 2
+        assert not self.out
+        return self.err
+
+
+@pytest.fixture(scope="session")
+def driftwhy():
+    def run(*arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            status = main(list(map(str, arguments)))
+        return Result(status, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo(driftwhy, tmp_path_factory):
+    """The demo's folder: scenes, tables, weights, a baseline, and its output in demo.txt."""
+    folder = tmp_path_factory.mktemp("demo") / "kept"
+    result = driftwhy("demo", "--keep", folder)
+    assert result.status == 0, result.err
+    (folder / "demo.txt").write_text(result.out, encoding="utf-8")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo_model(demo):
+    """The flags that name the demo's model."""
+    flags = "--model monitor.demo.model:build --size 48 --mean 0.5,0.5,0.5 --std 0.25,0.25,0.25"
+    return [*flags.split(), "--weights", demo / "weights.safetensors"]
+
+
+@pytest.fixture(scope="session")
+def brokers(tmp_path_factory):
+    with kafka(tmp_path_factory.mktemp("kafka")) as address:
+        yield address
+
+
+@pytest.fixture
+def topic(brokers):
+    return create_topic(brokers)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return Reference(synthetic.images(2000, seed=0))
+
+
+@pytest.fixture(scope="session")
+def thresholds(reference):
+    return calibrate(reference)

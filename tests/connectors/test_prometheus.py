@@ -1,0 +1,55 @@
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, generate_latest
+
+from connectors.prometheus import MAX_ANTECEDENTS, StatusCollector
+from connectors.status import AntecedentStatus, IncidentStatus, RuleStatus, Status
+from tests.services.alerting import RULES
+from tests.services.processes import program
+
+GOLDEN = Path(__file__).with_name("incident.prom")
+SIGN = AntecedentStatus('sign="a\\b"', 'sign="a\\b"', False, "supplied", 0.15, 0.9, 0.001)
+NIGHT = AntecedentStatus("¬day", "day", True, "supplied", 0.15, 0.9, 0.001)
+RULE = RuleStatus(f"{SIGN.text} ∧ ¬day → Drift", 0.99, 104, 0.15, 0.001)
+INCIDENT = IncidentStatus(
+    "a1", "open", 9, 99, None, 1e9, 0.15, "explained", (RULE,), (SIGN, NIGHT), ()
+)
+STATUS = Status("v1", "timm:x", "open", 500, 2, 1, {"embedding": 1.5}, 2e9, (INCIDENT,))
+
+
+def scrape(status):
+    registry = CollectorRegistry()
+    registry.register(StatusCollector("gate", lambda: status))
+    return generate_latest(registry).decode()
+
+
+def test_the_scrape_of_an_incident():
+    assert scrape(STATUS) == GOLDEN.read_text(encoding="utf-8")
+
+
+def test_an_incident_leaves_no_series_behind():
+    text = scrape(replace(STATUS, incidents=(replace(INCIDENT, state="resolved"),)))
+    assert 'driftwhy_incident_open{stream="gate"} 0.0' in text
+    assert not any(
+        word in text for word in ("antecedent", "rule_info", "verdict", "incident_start")
+    )
+
+
+def test_series_are_bounded():
+    many = tuple(replace(NIGHT, text=str(i)) for i in range(50))
+    text = scrape(replace(STATUS, incidents=(replace(INCIDENT, antecedents=many),)))
+    assert text.count("driftwhy_antecedent_rank{") == MAX_ANTECEDENTS
+
+
+def test_promtool_accepts_the_metrics():
+    command = [program("promtool"), "check", "metrics"]
+    result = subprocess.run(command, input=scrape(STATUS).encode(), capture_output=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_promtool_passes_the_alerts_unit_tests():
+    command = [program("promtool"), "test", "rules", RULES.with_suffix(".test.yml")]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import pytest
+
+from connectors.errors import InputError
+from connectors.folder import read_folder
+from connectors.table import Row, read_table
+
+CLEAN = "file,key,time,label,hat,colour,age\na/1.png,c1,2026-01-01,cat,1,Red,2.5\n2.png,,,,0,,3\n"
+ROWS = [
+    Row(0, "a/1.png", "c1", 1767225600, "cat", {"hat": 1, "colour": "Red", "age": 2.5}),
+    Row(0, "2.png", None, None, None, {"hat": 0, "age": 3}),
+]
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace("2.5", "2,5"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", " , "),
+    "words": CLEAN.replace(",1,", ",Yes,").replace(",0,,", ",FALSE,N/A,"),
+    "capitals": CLEAN.replace("file,key,time,label", "File,KEY,Time,Label"),
+    "Windows paths": CLEAN.replace("/", "\\"),
+    "a title and blank rows": "My images\n\n" + CLEAN + ",,,\n\n",
+    "an unnamed index": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.split())),
+    "Unix time": CLEAN.replace("2026-01-01", "1767225600"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, label=None):
+        (tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(tmp_path / "t.csv", label)
+
+    return read
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_ordinary_ways_of_saving_read_alike(read, text):
+    assert [replace(row, line=0) for row in read(text)] == ROWS
+
+
+def test_text_stays_text(read):
+    rows = read("file,country,code,part\na,NO,007,1_2\nb,SE,12,3_4\n")
+    assert rows[0].concepts == {"country": "NO", "code": "007", "part": "1_2"}
+
+
+def test_the_label_is_never_a_concept(read):
+    (row,) = read("file,Male,label,hat\na,1,x,0\n", label="Male")
+    assert (row.label, row.concepts) == ("1", {"hat": 0})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name,hat\na,1\n", "no column named 'file'"),
+        ("", "no column named 'file'"),
+        ("file,hat\n", "no rows"),
+        ("file,hat,Hat\na,1,1\n", "more than one column named 'hat'"),
+        ("file,hat\na,1\n,1\n", "line 3: the file cell is empty"),
+        ("file,hat\na,1,2\n", "line 2: more cells"),
+        ('file,hat\n"a,1\nb,0\n', "check the quotes"),
+        ("file,time\na,01/02/2024\n", "line 2: '01/02/2024' is not a time"),
+        ("file,colour\na,grün\n".encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_a_missing_label_column_is_named(read):
+    with pytest.raises(InputError, match="no column 'Male'"):
+        read(CLEAN, label="Male")
+
+
+def test_a_folder_is_searched_in_name_order_past_stray_files(tmp_path):
+    for name in ("b.JPG", "a/z.png", ".DS_Store", "notes.txt", "._b.JPG", ".thumbs/c.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert [record.id for record in read_folder(tmp_path)] == ["a/z.png", "b.JPG"]
+
+
+def test_a_table_selects_and_orders_a_folder(tmp_path, read):
+    for name in "abc":
+        (tmp_path / name).touch()
+    assert [record.id for record in read_folder(tmp_path, read("file\nc\na\n"))] == ["c", "a"]
+    with pytest.raises(InputError, match="line 3 of the table names d"):
+        read_folder(tmp_path, read("file\nc\nd\n"))

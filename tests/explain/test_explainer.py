@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from monitor.drift.incident import Incident, Window
+from monitor.explain.explainer import Explainer
+from monitor.explain.localise import CrossFitter
+from tests import synthetic
+from tests.synthetic import bearded_hats, blurred, images, moved, stream, supplied, together
+
+
+@pytest.fixture
+def explain(reference):
+    def explain(batch, extractor="contrast", previous=None, drifting=None):
+        window = Window(Incident("i", 0, 0, None, 0), batch, drifting or len(batch))
+        return Explainer(reference, extractor).explain(window, previous)
+
+    return explain
+
+
+def texts(parts):
+    return [part.text for part in parts]
+
+
+def new_camera(batch, row):
+    batch.keys[row] = "roof"
+
+
+@pytest.mark.parametrize("extractor", ["contrast", "tree"])
+@pytest.mark.parametrize(
+    ("drift", "antecedents", "source"),
+    [
+        (bearded_hats, ["hat", "beard"], "supplied"),
+        (supplied(mask=1), ["mask"], "supplied"),
+        (supplied(colour="pink"), ["colour=pink"], "supplied"),
+        (supplied(age=80), ["age > 59"], "supplied"),
+        (blurred, ["sharpness is low"], "property"),
+        (new_camera, ["key=roof"], "key"),
+    ],
+)
+def test_the_cause_is_named(explain, extractor, drift, antecedents, source):
+    batch = images(800, 1, together(drift, moved))
+    explanation = explain(batch, extractor)
+    truth = synthetic.is_drifted(batch)
+    assert explanation.verdict == "explained"
+    assert texts(explanation.antecedents) == antecedents
+    top = explanation.antecedents[0]
+    assert (top.source, top.frequency, top.reference_frequency) == (source, truth.mean(), 0)
+    assert top.drifted_frequency > 0.85
+    assert explanation.share == pytest.approx(truth.mean())
+    assert explanation.rules[0].support == truth.sum()
+
+
+def test_the_users_concept_is_preferred_to_its_symptom(explain):
+    explanation = explain(images(800, 1, together(bearded_hats, blurred)))
+    assert texts(explanation.rules) == ["hat ∧ beard → Drift"]
+
+
+def test_two_causes_give_two_rules(explain):
+    explanation = explain(stream(images(500, 1, supplied(mask=1), 0.3), images(500, 2, blurred)))
+    assert texts(explanation.rules) == ["mask → Drift", "sharpness is low → Drift"]
+
+
+def test_a_cause_that_no_concept_names_is_admitted_and_localised(explain):
+    for seed in range(1, 6):
+        batch = images(800, seed, moved)
+        explanation = explain(batch)
+        assert (explanation.verdict, explanation.rules) == ("unexplained", ())
+        assert explanation.share == pytest.approx(0.2, abs=0.05)
+        assert roc_auc_score(synthetic.is_drifted(batch), explanation.probabilities) > 0.98
+        assert all(example.startswith("d") for example in explanation.examples)
+
+
+def test_a_superset_of_the_cause_is_only_tentative(explain):
+    explanation = explain(images(800, 1, together(moved, supplied(noise0=True))))
+    assert (explanation.verdict, texts(explanation.antecedents)) == ("tentative", ["noise0"])
+
+
+def test_a_rule_that_covers_half_of_the_drift_is_only_tentative(explain):
+    explanation = explain(stream(images(500, 1, together(moved, blurred)), images(500, 2, moved)))
+    assert explanation.verdict == "tentative"
+
+
+def test_no_image_is_scored_by_a_model_that_saw_its_copy(reference):
+    copies = stream(*[images(101, 1)] * 8)
+    scores, _ = CrossFitter(reference).score(copies, training=np.arange(len(copies)))
+    assert abs(scores.mean()) < 0.3  # in reference deviations; about 0.7 if the copies leak
+
+
+def test_a_verdict_waits_for_enough_images_and_is_never_withdrawn(explain):
+    few = images(60, 1, bearded_hats)
+    assert explain(few).verdict == explain(few[:1]).verdict == "pending"
+    assert explain(few, previous=explain(images(600, 2, bearded_hats))).verdict != "pending"
+
+
+def test_images_after_the_drift_ended_are_scored_but_do_not_dilute_it(explain):
+    explanation = explain(stream(images(500, 1, bearded_hats, 0.4), images(500, 2)), drifting=500)
+    assert explanation.share == pytest.approx(0.4, abs=0.05)
+    assert len(explanation.probabilities) == 1000

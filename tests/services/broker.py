@@ -1,0 +1,56 @@
+"""A one-node Apache Kafka."""
+
+import socket
+import subprocess
+import uuid
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from kafka import KafkaAdminClient, KafkaConsumer
+
+from tests.services.processes import MissingProgramError, free_port, program, running, wait_for
+
+JARS = Path(__file__).parents[2] / ".venv" / "kafka"
+
+PROPERTIES = """
+process.roles=broker,controller
+node.id=1
+controller.quorum.bootstrap.servers=127.0.0.1:{controller}
+listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}
+controller.listener.names=CONTROLLER
+log.dirs={folder}/data
+log.retention.ms=-1
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+"""
+
+
+@contextmanager
+def kafka(folder):
+    """Yield the broker's address."""
+    if not any(JARS.glob("kafka_*.jar")):
+        raise MissingProgramError("Kafka's jars are missing: install Maven and run `make test`")
+    java = [program("java"), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", f"{JARS}/*"]
+    port, config = free_port(), folder / "kafka.properties"
+    config.write_text(PROPERTIES.format(port=port, controller=free_port(), folder=folder))
+    storage = ["kafka.tools.StorageTool", "format", "--standalone", "-c", config]
+    subprocess.run([*java, *storage, "-t", "A" * 21 + "g"], check=True, capture_output=True)
+
+    def is_up():
+        socket.create_connection(("127.0.0.1", port)).close()
+        return "Kafka Server started" in (folder / "kafka.log").read_text()
+
+    with running([*java, "kafka.Kafka", config], folder / "kafka.log", is_up):
+        yield f"127.0.0.1:{port}"
+
+
+def create_topic(brokers, partitions=1, name=None):
+    name = name or f"images-{uuid.uuid4().hex[:8]}"
+    with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
+        admin.create_topics({name: {"num_partitions": partitions, "replication_factor": 1}})
+    with KafkaConsumer(bootstrap_servers=brokers) as consumer:
+        wait_for("the topic", lambda: len(consumer.partitions_for_topic(name)) == partitions)
+    return name

@@ -1,0 +1,1 @@
+"""Measurements on real data, which is not in this repository."""

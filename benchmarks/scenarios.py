@@ -1,0 +1,131 @@
+"""Every scenario of scenarios.csv, and clean streams, through the watcher and the explainer.
+
+python -m benchmarks.scenarios DATA
+"""
+
+import argparse
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.report import print_table
+from benchmarks.streams import Scenario, read_scenarios, split, stream
+from monitor.drift.calibration import calibrate
+from monitor.drift.reference import Reference
+from monitor.drift.watcher import Watcher
+from monitor.explain.explainer import Explainer, Explanation
+from monitor.observation import Observations
+from monitor.settings import AnalysisSettings
+
+BEFORE, DURING, AFTER = 1000, 1000, 1500
+REFIT_EVERY = AnalysisSettings.model_fields["refit_every"].default
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run that opened exactly one incident, after the onset. Counts are in images."""
+
+    delay: int
+    onset_error: int
+    first_rank: float  # of the cause, at the first verdict: what the alert says
+    rank: float  # when the drift ends
+    explanation: Explanation
+    to_resolve: float
+
+
+def run(scenario: Scenario, seed: int, options: argparse.Namespace) -> Run | None:
+    parts = split(scenario, seed, options.reference, options.concepts)
+    images, _, end = stream(parts, seed, options.share, BEFORE, DURING, AFTER)
+    reference = Reference(parts.reference)
+    watcher = Watcher(reference, calibrate(reference), REFIT_EVERY)
+    windows = watcher.update(images[:end]) + watcher.flush()
+    later = watcher.update(images[end:])
+    incidents = list({w.incident.id: w.incident for w in windows + later}.values())
+    if not windows or len(incidents) != 1 or incidents[0].detected_at < BEFORE:
+        return None
+    explainer = Explainer(reference, options.extractor)
+    explanations: list[Explanation] = []
+    for window in windows:
+        explanations.append(explainer.explain(window, explanations[-1] if explanations else None))
+    first = next((e for e in explanations if e.verdict != "pending"), explanations[-1])
+    (incident,) = incidents
+    return Run(
+        delay=incident.detected_at - BEFORE,
+        onset_error=abs(incident.onset - BEFORE),
+        first_rank=_rank(scenario.cause, first),
+        rank=_rank(scenario.cause, explanations[-1]),
+        explanation=explanations[-1],
+        to_resolve=np.inf if incident.resolved_at is None else incident.resolved_at - end,
+    )
+
+
+def _rank(cause: str, explanation: Explanation) -> float:
+    for rank, antecedent in enumerate(explanation.antecedents, 1):
+        named = antecedent.concept.partition(" is ")[0].rpartition("=")[2]
+        if named == cause and not antecedent.negated:
+            return rank
+    return np.inf
+
+
+def scenario_row(scenario: Scenario, options: argparse.Namespace) -> list[object]:
+    runs = [r for seed in range(options.seeds) if (r := run(scenario, seed, options))]
+    if not runs:
+        return [scenario.name, 0, *["–"] * 8]
+    rules = Counter(r.explanation.rules[0].text if r.explanation.rules else "–" for r in runs)
+    return [
+        scenario.name,
+        len(runs),
+        sum(r.rank <= 3 for r in runs),
+        sum(r.rank == 1 for r in runs),
+        sum(r.first_rank <= 3 for r in runs),
+        sum(r.explanation.verdict == "explained" for r in runs),
+        f"{np.median([r.delay for r in runs]):.0f}",
+        f"{np.median([r.onset_error for r in runs]):.0f}",
+        f"{np.median([r.to_resolve for r in runs]):.0f}".replace("inf", "–"),
+        rules.most_common(1)[0][0].removesuffix(" → Drift"),
+    ]
+
+
+def clean_row(scenario: Scenario, options: argparse.Namespace) -> list[object]:
+    images = suspicions = incidents = 0
+    for seed in range(options.seeds):
+        parts = split(scenario, seed, options.reference, options.concepts)
+        found, opened = _watch(Reference(parts.reference), parts.clean)
+        images, suspicions, incidents = len(parts.clean), suspicions + found, incidents + opened
+    return [scenario.folder.name, options.seeds, images, suspicions, incidents]
+
+
+def _watch(reference: Reference, images: Observations) -> tuple[int, int]:
+    watcher = Watcher(reference, calibrate(reference), REFIT_EVERY)
+    suspicions, incidents = 0, set()
+    for start in range(0, len(images), 20):
+        was_normal = watcher.phase == "normal"
+        incidents |= {window.incident.id for window in watcher.update(images[start : start + 20])}
+        suspicions += was_normal and watcher.phase != "normal"
+    return suspicions, len(incidents)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds scenarios.csv")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--share", type=float, default=0.15)
+    parser.add_argument("--reference", type=int, default=2500)
+    parser.add_argument("--extractor", default="contrast")
+    parser.add_argument("--concepts", action=argparse.BooleanOptionalAction, default=True)
+    options = parser.parse_args()
+    scenarios = read_scenarios(options.data)
+    header = ["scenario", "one incident", "top 3", "first", "top 3 at alert", "explained"]
+    header += ["delay", "onset error", "to resolve", "commonest top rule"]
+    print_table(header, (scenario_row(scenario, options) for scenario in scenarios))
+    clean = {scenario.folder: replace(scenario, kind="clean") for scenario in scenarios}
+    print_table(
+        ["clean stream", "runs", "images a run", "suspicions", "incidents"],
+        (clean_row(scenario, options) for scenario in clean.values()),
+    )
+
+
+if __name__ == "__main__":
+    main()

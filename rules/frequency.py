@@ -5,16 +5,17 @@ import math
 import numpy as np
 
 from rules.rates import count, rate
-from rules.rulebook import Antecedent, Rulebook, coverage
+from rules.rulebook import Antecedent, Rulebook
 
 
 def antecedent_frequencies(rulebook: Rulebook, table: np.ndarray) -> dict[Antecedent, float]:
     """Return, for each antecedent, the share of rows that satisfy a rule containing it."""
-    antecedents = dict.fromkeys(a for rule in rulebook.rules for a in rule.antecedents)
-    return {
-        a: rate(coverage((rule for rule in rulebook.rules if a in rule.antecedents), table))
-        for a in antecedents
-    }
+    outcomes: dict[Antecedent, np.ndarray] = {}
+    for rule in rulebook.rules:
+        holds = rule.holds(table)
+        for antecedent in rule.antecedents:
+            outcomes[antecedent] = np.fmax(outcomes.get(antecedent, holds), holds)
+    return {antecedent: rate(holds) for antecedent, holds in outcomes.items()}
 
 
 def rank_antecedents(

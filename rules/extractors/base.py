@@ -1,7 +1,7 @@
 """The interface that every extractor shares."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,20 +20,21 @@ class Extractor(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         table, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
+        table = np.asfortranarray(table)  # rules read whole columns
         if not (np.isnan(table) | (table == 0) | (table == 1)).all():
             raise ValueError("a concept table holds only 1 (true), 0 (false) and NaN (unknown)")
         self.classes_, labels = np.unique(y, return_inverse=True)
         classes = self.classes_.tolist()
-        weights = compute_sample_weight("balanced", labels)
+        weights = self._row_weights(labels)
         rules = []
         for antecedents, label in self._extract(table, labels):
             rows = conjunction(antecedents, table) == 1
-            if rows.any():
-                confidence = np.average(labels[rows] == label, weights=weights[rows])
-                rules.append(Rule(antecedents, classes[label], float(confidence), int(rows.sum())))
+            if (right := labels[rows] == label).any():
+                confidence = float(np.average(right, weights=weights[rows]))
+                rules.append(Rule(antecedents, classes[label], confidence, int(right.sum())))
         uncovered = labels[coverage(rules, table) != 1]
         default = np.bincount(uncovered if len(uncovered) else labels).argmax()
-        self.rulebook_ = Rulebook(tuple(rules), classes[default])
+        self.rulebook_ = self._rulebook(tuple(rules), classes[default])
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -43,4 +44,10 @@ class Extractor(ClassifierMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def _extract(self, table: np.ndarray, labels: np.ndarray) -> list[Draft]:
-        """Return rules in order of precedence. `labels` index `classes_`."""
+        """Return the rules, best first. `labels` index `classes_`."""
+
+    def _row_weights(self, labels: np.ndarray) -> np.ndarray:
+        return compute_sample_weight("balanced", labels)
+
+    def _rulebook(self, rules: tuple[Rule, ...], default: Any) -> Rulebook:
+        return Rulebook(rules, default)

@@ -19,9 +19,9 @@ class ContrastExtractor(Extractor):
     window of which a tenth has drifted.
 
     Args:
-        target: The class to describe; by default the last in sorted order.
+        target: The class to describe; by default each in turn.
         max_depth: The most antecedents in a rule.
-        max_rules: The most rules.
+        max_rules: The most rules for a class.
         beam_width: The conjunctions kept for extension at each depth.
 
     >>> reference = [[1, 1], [0, 1], [0, 0]] * 100
@@ -44,14 +44,20 @@ class ContrastExtractor(Extractor):
         classes = self.classes_.tolist()
         if self.target is not None and self.target not in classes:
             raise ValueError(f"target {self.target!r} is not one of the classes {classes}")
-        label = len(classes) - 1 if self.target is None else classes.index(self.target)
-        inside, outside = table[labels == label], table[labels != label]
-        drafts: list[Draft] = []
-        while len(drafts) < self.max_rules and (best := self._search(inside, outside)):
-            drafts.append((best, label))
+        targets = range(len(classes)) if self.target is None else [classes.index(self.target)]
+        return [
+            (antecedents, label)
+            for label in targets
+            for antecedents in self._cover(table[labels == label], table[labels != label])
+        ]
+
+    def _cover(self, inside: np.ndarray, outside: np.ndarray) -> list[Conjunction]:
+        found: list[Conjunction] = []
+        while len(found) < self.max_rules and (best := self._search(inside, outside)):
+            found.append(best)
             inside = inside[conjunction(best, inside) != 1]
             outside = outside[conjunction(best, outside) != 1]
-        return drafts
+        return found
 
     def _search(self, inside: np.ndarray, outside: np.ndarray) -> Conjunction:
         concepts = inside.shape[1]

@@ -16,7 +16,8 @@ class TreeExtractor(Extractor):
     Args:
         max_depth: The most antecedents in a rule.
         min_support: The fewest training rows in a leaf.
-        min_gain: The least that a split must lower the whole table's entropy, in bits.
+        min_gain: Splits that lower the whole table's entropy by fewer bits are pruned. By default
+            it is the cost of naming a concept, spread over the rows; 0 keeps the paper's full tree.
 
     >>> table = np.array([[1, 0], [1, 1], [0, 0], [0, 1]] * 5)
     >>> tree = TreeExtractor().fit(table, ["man", "woman", "woman", "woman"] * 5)
@@ -24,7 +25,9 @@ class TreeExtractor(Extractor):
     'Beard ∧ ¬Lipstick → man'
     """
 
-    def __init__(self, max_depth: int = 5, min_support: int = 1, min_gain: float = 0.0) -> None:
+    def __init__(
+        self, max_depth: int = 5, min_support: int = 1, min_gain: float | None = None
+    ) -> None:
         self.max_depth = max_depth
         self.min_support = min_support
         self.min_gain = min_gain
@@ -32,13 +35,16 @@ class TreeExtractor(Extractor):
     def _extract(self, table: np.ndarray, labels: np.ndarray) -> list[Draft]:
         # Filling gaps with the commoner value keeps the tree from splitting on the gaps themselves.
         commoner = (table == 1).sum(axis=0) > (table == 0).sum(axis=0)
+        # Once classes are balanced, a rare one makes the table worth fewer rows (Kish's formula).
+        rows = len(labels) / np.mean(self._row_weights(labels) ** 2)
+        naming = np.log2(table.shape[1]) / rows
         tree = DecisionTreeClassifier(
             criterion="entropy",
             class_weight="balanced",
             max_depth=self.max_depth,
             min_samples_leaf=self.min_support,
             # Above zero, or rounding in the class weights splits leaves that are already pure.
-            min_impurity_decrease=max(self.min_gain, 1e-9),
+            ccp_alpha=max(naming if self.min_gain is None else self.min_gain, 1e-9),
             random_state=0,
         ).fit(np.where(np.isnan(table), commoner, table), labels)
         nodes = tree.tree_

@@ -3,9 +3,9 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from rules import Antecedent, ContrastExtractor, TreeExtractor
+from rules import Antecedent, ContrastExtractor, RoughSetExtractor, TreeExtractor
 
-EXTRACTORS = [ContrastExtractor(), TreeExtractor()]
+EXTRACTORS = [ContrastExtractor(), TreeExtractor(), RoughSetExtractor()]
 
 
 def flags(rows, columns=8, seed=0):
@@ -21,6 +21,12 @@ class TestContract:
         assert set(rule.antecedents) == {Antecedent(2), Antecedent(5, negated=True)}
         assert (rule.confidence, rule.support) == (1, (table[:, 2] > table[:, 5]).sum())
         assert fitted.score(fresh, np.where(fresh[:, 2] > fresh[:, 5], "yes", "no")) == 1
+
+    def test_takes_any_number_of_classes(self, extractor):
+        table, fresh = flags(900), flags(300, seed=1)
+        fitted = clone(extractor).fit(table, table[:, 0] + 2 * table[:, 1])
+        assert {rule.consequent for rule in fitted.rulebook_.rules} == {0, 1, 2, 3}
+        assert fitted.score(fresh, fresh[:, 0] + 2 * fresh[:, 1]) == 1
 
     def test_is_deterministic(self, extractor):
         table = flags(300)
@@ -50,20 +56,23 @@ def test_contrast_finds_a_subgroup_hidden_in_its_class():
     table = flags(3000)
     table[:, 1] *= 1 - table[:, 0]
     table[:50, :2] = 1
-    rulebook = ContrastExtractor().fit(table, np.arange(3000) < 500).rulebook_
+    rulebook = ContrastExtractor(target=True).fit(table, np.arange(3000) < 500).rulebook_
     assert [rule.antecedents for rule in rulebook.rules] == [(Antecedent(0), Antecedent(1))]
 
 
 def test_contrast_seldom_finds_a_rule_in_noise():
     labels = np.arange(1000) < 300
-    found = [ContrastExtractor().fit(flags(1000, 30, s), labels).rulebook_.rules for s in range(20)]
+    found = [
+        ContrastExtractor(target=True).fit(flags(1000, 30, s), labels).rulebook_.rules
+        for s in range(20)
+    ]
     assert sum(map(bool, found)) <= 2
 
 
 def test_contrast_does_not_mistake_gaps_for_a_difference():
     table = flags(2000)
     table[1000:1800, 0] = np.nan
-    assert not ContrastExtractor().fit(table, np.arange(2000) < 1000).rulebook_.rules
+    assert not ContrastExtractor(target=True).fit(table, np.arange(2000) < 1000).rulebook_.rules
 
 
 def test_contrast_names_an_unknown_target():
@@ -75,4 +84,11 @@ def test_the_tree_keeps_to_its_depth():
     table = flags(500)
     rules = TreeExtractor(max_depth=2).fit(table, table[:, :5].sum(axis=1) > 2).rulebook_.rules
     assert {len(rule.antecedents) for rule in rules} == {2}
-    assert sum(rule.support for rule in rules) == 500
+    assert (sum(rule.holds(table) for rule in rules) == 1).all()
+
+
+def test_the_tree_prunes_noise_unless_told_not_to():
+    table = flags(1000)
+    labels = (table[:, 0] == 1) ^ (np.random.default_rng(1).random(1000) < 0.1)
+    pruned, full = (TreeExtractor(min_gain=g).fit(table, labels).rulebook_ for g in (None, 0))
+    assert 2 * len(pruned.rules) < len(full.rules)

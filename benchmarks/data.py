@@ -39,7 +39,8 @@ def observations(folder: Path, target: str, transform: str | None = None) -> Obs
     """Return a data set in the order of its table, with `target` as the label."""
     path = CACHE / f"{folder.name} {target} {transform or 'original'}.safetensors"
     if not path.exists():
-        records = read_folder(folder / "images", read_table(folder / "attributes.csv", target))
+        (table,) = folder.glob("*.csv")
+        records = read_folder(folder / "images", read_table(table, target))
         if transform:
             records = [_alter(r, transform) for r in records[:: len(records) // ALTERED]]
         encoder = Encoder.from_settings(MODEL, ModelSettings())

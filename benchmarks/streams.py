@@ -10,9 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.data import attributes, observations
 from monitor.observation import Observations, objects
 
-# The classifier's head is trained on this many images, which are used for nothing else.
-TRAINING = 500
-
 
 @dataclass(frozen=True)
 class Scenario:
@@ -39,8 +36,13 @@ def read_scenarios(data: Path) -> list[Scenario]:
         return [Scenario(data / row.pop("data"), **row) for row in csv.DictReader(file)]
 
 
-def split(scenario: Scenario, seed: int, reference: int, concepts: bool = True) -> Split:
-    """Part the data. A scenario of the kind "clean" holds nothing out as drifted."""
+def split(
+    scenario: Scenario, seed: int, reference: int, concepts: bool = True, training: int = 500
+) -> Split:
+    """Part the data. The classifier's head learns from `training` images, used for nothing else.
+
+    A scenario of the kind "clean" holds nothing out as drifted.
+    """
     random = np.random.default_rng(seed)
     everything = observations(scenario.folder, scenario.target)
     if scenario.kind == "subgroup":
@@ -52,8 +54,8 @@ def split(scenario: Scenario, seed: int, reference: int, concepts: bool = True) 
     excluded = set(drifted.ids)
     clean = everything[np.array([id not in excluded for id in everything.ids])]
     clean, drifted = (part[random.permutation(len(part))] for part in (clean, drifted))
-    training, clean = clean[:TRAINING], clean[TRAINING:]
-    head = LogisticRegression(max_iter=1000).fit(training.embeddings, training.labels.astype(str))
+    lessons, clean = clean[:training], clean[training:]
+    head = LogisticRegression(max_iter=1000).fit(lessons.embeddings, lessons.labels.astype(str))
 
     def classified(part: Observations) -> Observations:
         if not concepts:

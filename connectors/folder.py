@@ -11,14 +11,20 @@ SUFFIXES |= {".tiff", ".webp"}
 
 
 def read_folder(folder: Path, rows: list[Row] | None = None) -> list[Record]:
-    """List the images that the table's rows name, or else all of them in name order."""
+    """List the images that the table's rows name, or else all of them in name order.
+
+    Without a table, the subfolder that an image is in gives its label.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     if rows is None:
         files = sorted(_image_files(folder))
         if not files:
             raise InputError(f"{folder} holds no images ({', '.join(sorted(SUFFIXES))})")
-        return [Record(Position("", 0, i), file, folder / file) for i, file in enumerate(files)]
+        return [
+            Record(Position("", 0, i), file, folder / file, label=Path(file).parent.name or None)
+            for i, file in enumerate(files)
+        ]
     if missing := [row for row in rows if not (folder / row.file).is_file()]:
         raise InputError(
             f"line {missing[0].line} of the table names {missing[0].file}, which is not in "

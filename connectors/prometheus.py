@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from connectors.status import IncidentStatus, Status
+from connectors.status import IncidentStatus, ModelRulebookStatus, Status
 
 MAX_ANTECEDENTS = 10
 
@@ -24,6 +24,9 @@ class StatusCollector(Collector):
         yield from self._watcher(status)
         if incident := status.open_incident:
             yield from self._incident(incident)
+        if status.model_rulebook:
+            yield from self._model_rulebook(status.model_rulebook)
+        yield from self._antecedents({"drift": incident, "model": status.model_rulebook})
 
     def _watcher(self, status: Status) -> Iterator[Metric]:
         images = CounterMetricFamily(
@@ -72,26 +75,48 @@ class StatusCollector(Collector):
             "The drift rules as text.",
             (({"rank": str(i), "rule": rule.text}, 1) for i, rule in enumerate(incident.rules, 1)),
         )
+
+    def _model_rulebook(self, rulebook: ModelRulebookStatus) -> Iterator[Metric]:
+        windows = {"stream": rulebook.stream, "reference": rulebook.reference}
+        for name, field, meaning in (
+            ("fidelity", "fidelity", "Share of covered images on which the rules match the model."),
+            ("coverage", "coverage", "Share of images on which the rules do not abstain."),
+            ("conflict", "conflict_rate", "Share of images whose matching rules disagree."),
+        ):
+            yield self._gauge(
+                f"rulebook_{name}_ratio",
+                meaning,
+                (({"rulebook": "model", "window": w}, getattr(windows[w], field)) for w in windows),
+            )
+
+    def _antecedents(
+        self, rulebooks: dict[str, IncidentStatus | ModelRulebookStatus | None]
+    ) -> Iterator[Metric]:
         top = [
-            ({"rulebook": "drift", "antecedent": antecedent.text}, antecedent)
-            for antecedent in incident.antecedents[:MAX_ANTECEDENTS]
+            ({"rulebook": name, "antecedent": antecedent.text}, rank, antecedent)
+            for name, rulebook in rulebooks.items()
+            if rulebook
+            for rank, antecedent in enumerate(rulebook.antecedents[:MAX_ANTECEDENTS], 1)
         ]
+        if not top:
+            return
         yield self._gauge(
             "antecedent_rank",
             "Rank of each antecedent; 1 is the first suspect.",
-            ((labels, rank) for rank, (labels, _) in enumerate(top, 1)),
+            ((labels, rank) for labels, rank, _ in top),
         )
         yield self._gauge(
             "antecedent_frequency_ratio",
             "Share of images that satisfy a rule containing the antecedent.",
             (
                 ({**labels, "window": window}, frequency)
-                for labels, antecedent in top
+                for labels, _, antecedent in top
                 for window, frequency in (
                     ("stream", antecedent.frequency),
                     ("drifted", antecedent.drifted_frequency),
                     ("reference", antecedent.reference_frequency),
                 )
+                if frequency is not None
             ),
         )
 

@@ -22,9 +22,25 @@ class AntecedentStatus:
     concept: str
     negated: bool
     source: str
+    kernel: int | None
     frequency: float
-    drifted_frequency: float
+    drifted_frequency: float | None
     reference_frequency: float
+
+
+@dataclass(frozen=True)
+class Agreement:
+    fidelity: float  # on covered images
+    coverage: float
+    conflict_rate: float
+
+
+@dataclass(frozen=True)
+class ModelRulebookStatus:
+    concepts: str  # supplied or inferred
+    stream: Agreement
+    reference: Agreement
+    antecedents: tuple[AntecedentStatus, ...]
 
 
 @dataclass(frozen=True)
@@ -53,6 +69,7 @@ class Status:
     drift_scores: Mapping[str, float]
     last_refit_time: float | None
     incidents: tuple[IncidentStatus, ...]
+    model_rulebook: ModelRulebookStatus | None = None
 
     @property
     def open_incident(self) -> IncidentStatus | None:

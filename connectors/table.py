@@ -17,6 +17,8 @@ UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null"}
 DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 # A code such as 007 is a name, however much it looks like a number.
 CODE = re.compile(r"0\d+")
+# CelebA's list_attr_celeba.txt: a count, the names, then each file and its values, with spaces.
+CELEBA = re.compile(r"\d+ *\n[\w ]+\n\S+( +-?1\b)+ *\n")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Row:
 
 def read_table(path: Path, label_column: str | None = None) -> list[Row]:
     """Read a CSV file. Columns other than file, key, time and the label are concepts."""
-    lines, columns = _read_columns(path)
+    lines, columns = read_columns(path, "file")
     by_role = {name.lower(): name for name in columns}
 
     def take(role: str) -> list[str]:
@@ -42,7 +44,7 @@ def read_table(path: Path, label_column: str | None = None) -> list[Row]:
     files, keys, times = take("file"), take("key"), take("time")
     labels = take(label_column or "label")
     take("label")  # never a concept, even when another column is the label
-    values = {name: _typed(cells) for name, cells in columns.items()}
+    values = {name: typed(cells) for name, cells in columns.items()}
     rows = []
     for i, line in enumerate(lines):
         if not files[i]:
@@ -57,9 +59,9 @@ def read_table(path: Path, label_column: str | None = None) -> list[Row]:
     return rows
 
 
-def _read_columns(path: Path) -> tuple[list[int], dict[str, list[str]]]:
+def read_columns(path: Path, required: str) -> tuple[list[int], dict[str, list[str]]]:
     """Return each row's line number, and the cells under each column that has a name."""
-    (_, header), *rows = _read_rows(path)
+    (_, header), *rows = _read_rows(path, required)
     if twice := [n for n, times in Counter(n.lower() for n in header if n).items() if times > 1]:
         raise InputError(f"{path} has more than one column named {twice[0]!r}")
     if not rows:
@@ -78,18 +80,25 @@ def _read_columns(path: Path) -> tuple[list[int], dict[str, list[str]]]:
     }
 
 
-def _read_rows(path: Path) -> list[tuple[int, list[str]]]:
-    """Return the rows that are not blank, from the header on: the first with a `file` cell."""
+def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+
+
+def _read_rows(path: Path, required: str) -> list[tuple[int, list[str]]]:
+    """Return the rows that are not blank, from the header on: the first to name `required`."""
+    text = read_text(path)
+    if CELEBA.match(text):
+        _, names, *body = (line.split() for line in text.split("\n"))
+        return [(n, cells) for n, cells in enumerate([["file", *names], *body], 2) if cells]
     for skipped, line in enumerate(lines := text.split("\n")):
         for delimiter in DELIMITERS:
-            if "file" not in (cell.strip().strip('"').lower() for cell in line.split(delimiter)):
+            if required not in (cell.strip().strip('"').lower() for cell in line.split(delimiter)):
                 continue
-            body = io.StringIO("\n".join(lines[skipped:]))
-            reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+            rest = io.StringIO("\n".join(lines[skipped:]))
+            reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
             try:
                 rows = [(skipped + reader.line_num, [c.strip() for c in row]) for row in reader]
             except csv.Error as error:
@@ -97,10 +106,10 @@ def _read_rows(path: Path) -> list[tuple[int, list[str]]]:
                     f"{path}, line {skipped + reader.line_num}: {error}; check the quotes"
                 ) from None
             return [(number, cells) for number, cells in rows if any(cells)]
-    raise InputError(f"{path} has no column named 'file' to say which image each row is about")
+    raise InputError(f"{path} has no column named {required!r} to say what each row is about")
 
 
-def _typed(cells: list[str]) -> list[Value | None]:
+def typed(cells: list[str]) -> list[Value | None]:
     """Return a column as numbers if every known cell is a number or a yes/no, else as text."""
     texts = [None if cell.lower() in UNKNOWN else cell for cell in cells]
     numbers: dict[str, Value] = {}

@@ -11,7 +11,8 @@ from monitor.baseline import Baseline
 from monitor.drift.incident import Incident, Window
 from monitor.drift.watcher import Watcher
 from monitor.explain.explainer import Explainer, Explanation
-from monitor.observation import Batch
+from monitor.observation import Batch, Observations
+from monitor.rulebooks.watch import ModelWatch
 from monitor.settings import AnalysisSettings
 
 log = logging.getLogger(__name__)
@@ -45,10 +46,14 @@ class Analyser:
         keep: int | None = None,
     ) -> None:
         self._watcher = Watcher(baseline.reference, baseline.thresholds, settings.refit_every)
-        self._explainer = Explainer(baseline.reference, settings.extractor)
+        rules, classes = baseline.rules, baseline.manifest.classes
+        head = rules.head if rules else None
+        self._explainer = Explainer(baseline.reference, settings.extractor, head)
+        self._model = ModelWatch(rules, baseline.reference, classes) if rules else None
         self._schedule, self._on_refit, self._keep = schedule, on_refit, keep
         self._incidents: dict[str, Incident] = {}
         self._explanations: dict[str, Explanation] = {}
+        self._localised: tuple[str | None, Observations | None] = (None, None)  # by the last refit
         self._last_refit_time: float | None = None
         self._status = Status(
             baseline=baseline.version,
@@ -63,8 +68,9 @@ class Analyser:
         )
 
     def feed(self, batch: Batch) -> None:
-        windows = self._watcher.update(batch.observations)
-        for window in windows:
+        if self._model:
+            self._model.feed(batch.observations)
+        for window in self._watcher.update(batch.observations):
             self._track(window.incident)
             self._schedule(partial(self._refit, window))
         self._status = replace(
@@ -84,7 +90,12 @@ class Analyser:
     def status(self) -> Status:
         explanations = self._explanations
         incidents = tuple(_describe(i, explanations.get(i.id)) for i in self._incidents.values())
-        return replace(self._status, incidents=incidents, last_refit_time=self._last_refit_time)
+        status = replace(self._status, incidents=incidents, last_refit_time=self._last_refit_time)
+        if not self._model:
+            return status
+        name, localised = self._localised
+        is_current = status.open_incident and status.open_incident.id == name
+        return replace(status, model_rulebook=self._model.status(localised if is_current else None))
 
     def _track(self, incident: Incident) -> None:
         if incident.id not in self._incidents:
@@ -100,6 +111,7 @@ class Analyser:
         explanation = self._explainer.explain(window, previous)
         kept = {id: old for id, old in self._explanations.items() if id in self._incidents}
         self._explanations = kept | {name: explanation}
+        self._localised = (name, window.observations[explanation.localised])
         self._last_refit_time = time.time()
         if not previous or _gist(explanation) != _gist(previous):
             log.info("incident %s is %s", name, _gist(explanation))

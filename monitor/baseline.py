@@ -13,10 +13,12 @@ from monitor.drift.reference import Reference
 from monitor.drift.whitening import Whitening
 from monitor.encoding.spec import EncoderSpec
 from monitor.observation import Observations
+from monitor.rulebooks.model import ModelRules
 
 MANIFEST = "baseline.json"
 REFERENCE = "reference.safetensors"
 CALIBRATION = "calibration.safetensors"
+RULES = "rules.safetensors"
 
 
 class Format(BaseModel):
@@ -37,6 +39,7 @@ class Baseline:
     manifest: Manifest
     reference: Reference
     thresholds: Thresholds
+    rules: ModelRules | None  # if the reference is annotated
 
     @property
     def version(self) -> str:
@@ -61,7 +64,12 @@ class Baseline:
         observations = Observations.from_tree(archive.read(folder / REFERENCE, "reference"))
         calibration = archive.read(folder / CALIBRATION, "calibration")
         reference = Reference(observations, Whitening(**calibration["whitening"]))
-        return cls(folder, manifest, reference, calibration["thresholds"])
+        rules = None
+        if RULES in manifest.checksums:
+            rules = ModelRules.from_tree(
+                archive.read(folder / RULES, "rules"), reference.observations
+            )
+        return cls(folder, manifest, reference, calibration["thresholds"], rules)
 
 
 def write_reference(
@@ -70,6 +78,10 @@ def write_reference(
     archive.write(folder / REFERENCE, "reference", observations.to_tree())
     calibration = {"whitening": asdict(whitening), "thresholds": thresholds}
     archive.write(folder / CALIBRATION, "calibration", calibration)
+
+
+def write_rules(folder: Path, rules: ModelRules) -> None:
+    archive.write(folder / RULES, "rules", rules.to_tree())
 
 
 def seal(

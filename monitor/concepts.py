@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -33,18 +33,44 @@ class ConceptGroup:
     is_flag: bool = False
 
 
+@dataclass(frozen=True)
+class Column:
+    """What a column of a concept table is."""
+
+    concept: str
+    source: str
+    kernel: int | None = None  # the one that the correlation head reads it from
+
+    @property
+    def name(self) -> str:
+        return self.concept if self.kernel is None else f"{self.concept}@kernel{self.kernel}"
+
+
+def columns_of(groups: Sequence[ConceptGroup]) -> list[Column]:
+    return [Column(name, group.source) for group in groups for name in group.names]
+
+
+def told_apart(columns: Sequence[Column]) -> list[Column]:
+    """Add the source to names that occur twice, which would be one series in the metrics."""
+    uses = Counter(column.name for column in columns)
+    return [
+        replace(c, concept=f"{c.concept} ({c.source})") if uses[c.name] > 1 else c for c in columns
+    ]
+
+
 def concept_table(groups: Sequence[ConceptGroup], observations: Observations) -> np.ndarray:
     parts = [np.empty((len(observations), 0)), *(group.answer(observations) for group in groups)]
     return np.hstack(parts, dtype=np.float32)
 
 
 def supplied_concepts(
-    reference: Observations, window: Observations | None = None
+    reference: Observations, window: Observations | None = None, graded: bool = False
 ) -> list[ConceptGroup]:
     """Return concepts for the columns that the reference has, each of the kind that it has there.
 
     A text column gets its commonest values in the reference and in the window. Without a window
     the stream's values are not yet known, and one more concept stands for all other values.
+    With `graded`, a number is one concept whose answer runs from 0 to 1, instead of ranges.
     """
     groups = []
     for name in dict.fromkeys(name for row in reference.concepts for name in row):
@@ -58,7 +84,7 @@ def supplied_concepts(
         elif np.isin(numbers, (0, 1)).all() or np.isin(numbers, (-1, 1)).all():
             groups.append(_flag(name, cells))
         else:
-            groups.append(_ranges(name, cells, numbers))
+            groups.append((_grade if graded else _ranges)(name, cells, numbers))
     return groups
 
 
@@ -88,6 +114,14 @@ def _flag(name: str, cells: Cells) -> ConceptGroup:
         return np.heaviside(_numbers(cells(observations)), 0)[:, None]
 
     return ConceptGroup("supplied", (name,), answer, is_flag=True)
+
+
+def _grade(name: str, cells: Cells, reference: np.ndarray) -> ConceptGroup:
+    def answer(observations: Observations) -> np.ndarray:
+        grades = (_numbers(cells(observations)) - reference.min()) / (np.ptp(reference) or 1)
+        return np.clip(grades, 0, 1)[:, None]
+
+    return ConceptGroup("supplied", (name,), answer)
 
 
 def _ranges(name: str, cells: Cells, reference: np.ndarray) -> ConceptGroup:

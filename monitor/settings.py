@@ -19,7 +19,8 @@ from pydantic import (
 from connectors.times import parse_time
 from monitor.encoding.spec import Interpolation
 
-ExtractorName = Literal["contrast", "tree"]
+ExtractorName = Literal["contrast", "tree", "roughset"]
+HeadName = Literal["correlation", "mlp", "transition"]
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -63,6 +64,8 @@ Listed = BeforeValidator(_split)
 File = Annotated[Path, AfterValidator(Path.expanduser)]
 Moment = Annotated[float, BeforeValidator(_moment)]
 Brokers = Annotated[str, BeforeValidator(_brokers)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Topic = Annotated[str, AfterValidator(_topic)]
 
 
@@ -109,6 +112,8 @@ class TableSettings(Settings):
 
 
 class SourceSettings(TableSettings):
+    needs_source: ClassVar[bool] = True
+
     images: File | None = None
     """A folder of images, or a file from `encode`. Leave it out to read a topic."""
     brokers: Brokers | None = None
@@ -122,9 +127,13 @@ class SourceSettings(TableSettings):
     sample: PositiveInt | None = None
     """Use this many images, spread evenly over keys and time."""
 
+    @property
+    def has_source(self) -> bool:
+        return bool(self.images or (self.brokers and self.topic))
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if not self.images and not (self.brokers and self.topic):
+        if self.needs_source and not self.has_source:
             raise ValueError("give IMAGES, or --brokers and --topic")
         if self.images and (self.since or self.until):
             raise ValueError("--since and --until select from a topic; leave out IMAGES or them")
@@ -139,9 +148,51 @@ class AnalysisSettings(EngineSettings):
     baseline: File
     """The folder that `fit` wrote."""
     extractor: ExtractorName = "contrast"
-    """How drift rules are found: contrast or tree."""
+    """How drift rules are found: contrast, tree or roughset."""
     refit_every: Annotated[int, Field(ge=1, le=1000)] = 200
     """The most images between refits of the drift rules during an incident."""
+
+
+class RuleSettings(Settings):
+    head: HeadName = "mlp"
+    """How concepts are read from the model's features: correlation, mlp or transition."""
+    extractor: ExtractorName = "tree"
+    """How the rulebook is found: tree, roughset or contrast."""
+    depth: Annotated[int, Field(ge=1, le=20)] = 5
+    """The most antecedents in a rule."""
+    min_support: PositiveInt | None = None
+    """The fewest images behind a rule. By default 18 for roughset and 1 for tree."""
+    min_gain: Penalty | None = None
+    """tree: prune splits that gain fewer bits. By default the cost of naming a concept."""
+    min_confidence: Share = 0.84
+    """roughset: the least confidence of a rule."""
+    tolerance: Share = 0.25
+    """roughset: the share of a rule's antecedents that a soft match may fail."""
+    min_quality: Share = 0.6
+    """The held-out balanced accuracy below which a head leaves a concept out."""
+    mlp_width: PositiveInt = 128
+    """mlp: the hidden layer's width."""
+    mlp_penalty: Penalty = 0.1
+    """mlp: the L2 penalty."""
+    rank: PositiveInt = 64
+    """transition: the rank of the SVD."""
+    ridge_penalty: Penalty = 0.01
+    """transition: the ridge penalty."""
+    select: PositiveInt = 15
+    """transition: how many attributes rules may use."""
+    salience_weight: Share = 0.5
+    """transition: the weight of salience, against error, in selecting attributes."""
+    entropy_weight: Share = 0.65
+    """transition: the weight of entropy, against density, in placing WEDD's thresholds."""
+    wedd_depth: Annotated[int, Field(ge=1, le=5)] = 2
+    """transition: how often WEDD may halve an interval."""
+    min_bin: PositiveInt = 30
+    """transition: the fewest images in one of WEDD's intervals."""
+
+
+class AnnotationSettings(RuleSettings):
+    class_attributes: File | None = None
+    """What each labelled class is like: a CSV file with a class column, or AwA2's matrix."""
 
 
 class DemoSettings(Settings):
@@ -151,7 +202,7 @@ class DemoSettings(Settings):
     """A new folder in which to keep the scenes, the weights and the baseline."""
 
 
-class FitSettings(ModelSettings, SourceSettings):
+class FitSettings(AnnotationSettings, ModelSettings, SourceSettings):
     """Learn what normal looks like, and write a baseline."""
 
     positional = ("images",)
@@ -197,6 +248,36 @@ class ReplaySettings(AnalysisSettings, SourceSettings):
     """Exit with 1 if there was an incident."""
 
 
+class AuditSettings(AnnotationSettings, EngineSettings, SourceSettings):
+    """Show what the classifier relies on, and which part of it fails under drift."""
+
+    positional = ("baseline", "images")
+    needs_source = False
+
+    baseline: File
+    """The folder that `fit` wrote. The rule settings default to those it was fitted with."""
+    images: File | None = None
+    """A folder of images or a file from `encode`. By default the reference's held-out half."""
+    rulebook: Literal["model", "drift"] | None = None
+    """model or drift. By default model, and both with --drifted."""
+    drifted: str | None = None
+    """The table's yes/no column that flags drifted images."""
+    concepts: Literal["supplied", "inferred"] | None = None
+    """supplied or inferred. By default supplied, unless --head is given or the images lack them."""
+    trace: str | None = None
+    """The id of an image to follow to its rule."""
+    report: File | None = None
+    """Also write this HTML file."""
+    as_json: bool = Field(default=False, alias="json")
+    """Print the result as JSON."""
+
+    @model_validator(mode="after")
+    def _has_flags_for_drift(self) -> Self:
+        if self.rulebook == "drift" and not self.drifted:
+            raise ValueError("--rulebook drift needs --drifted COLUMN to say which images drifted")
+        return self
+
+
 class RunSettings(AnalysisSettings):
     """Watch a topic, and serve metrics."""
 
@@ -235,5 +316,6 @@ COMMANDS: dict[str, type[Settings]] = {
     "replay": ReplaySettings,
     "run": RunSettings,
     "send": SendSettings,
+    "audit": AuditSettings,
     "encode": EncodeSettings,
 }

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from connectors.attributes import read_class_attributes
 from connectors.errors import InputError
 from connectors.record import Record
 from monitor import baseline
@@ -15,6 +16,9 @@ from monitor.drift.stability import find_unusual_stretch
 from monitor.encoding.encoder import Encoder
 from monitor.observation import Batch
 from monitor.pinning import pin
+from monitor.rulebooks.annotations import Annotations
+from monitor.rulebooks.head import require_head
+from monitor.rulebooks.model import ModelRules
 from monitor.settings import FitSettings
 from monitor.sources import Encoded, Images, open_source
 
@@ -26,6 +30,8 @@ PROBES = 8
 
 def main(settings: FitSettings) -> int:
     with _new_folder(settings.out):
+        path = settings.class_attributes
+        attributes = read_class_attributes(path) if path else None
         source = open_source(settings, TOPIC_SAMPLE)
         require_enough(
             source.count if isinstance(source, Images) else len(source.batch.observations)
@@ -36,11 +42,15 @@ def main(settings: FitSettings) -> int:
             raise InputError(
                 f"--classes has {len(classes)} names for the model's {encoder.class_count} classes"
             )
+        require_head(settings.head, encoder.kernel_count)
         batch, probes = _observe(source, encoder, settings)
         reference = Reference(batch.observations)
         _warn_if_unstable(reference)
         thresholds = calibrate(reference)
         baseline.write_reference(settings.out, batch.observations, reference.whitening, thresholds)
+        rules = ModelRules.fit(Annotations(reference.observations, attributes), classes, settings)
+        if rules:
+            baseline.write_rules(settings.out, rules)
         origin = pin(settings.out, encoder, settings, probes)
         baseline.seal(settings.out, encoder.spec, origin, classes)
     columns = {name for row in batch.observations.concepts for name in row}
@@ -49,6 +59,8 @@ def main(settings: FitSettings) -> int:
         f"skipped, {len(columns)} concept columns.\n"
         f"It holds a copy of the weights and {len(probes)} of the reference images."
     )
+    if rules:
+        print(rules.head.summary())
     return 0
 
 

@@ -2,19 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
 
 from connectors.errors import InputError
 from monitor.analyser import Analyser, Refit
 from monitor.baseline import Baseline
-from monitor.observation import Batch
-from monitor.pinning import check_weights, pinned_encoder
 from monitor.settings import ReplaySettings
-from monitor.sources import Encoded, open_source
+from monitor.stored import observe
 from monitor.terminal import render
-
-# Stored observations are fed in parts, so that few windows wait for their refit at once.
-PART = 1000
 
 
 def main(settings: ReplaySettings) -> int:
@@ -27,7 +21,7 @@ def main(settings: ReplaySettings) -> int:
         scores[refit.window.incident.id].update(zip(ids, probabilities, strict=True))
 
     analyser = Analyser(baseline, settings, on_refit=keep_scores)
-    for batch in _batches(baseline, settings):
+    for batch in observe(baseline, settings, settings):
         analyser.feed(batch)
     analyser.finish()
     status = analyser.status()
@@ -44,16 +38,3 @@ def main(settings: ReplaySettings) -> int:
     else:
         print(render(status))
     return int(settings.fail_on_drift and bool(status.incidents))
-
-
-def _batches(baseline: Baseline, settings: ReplaySettings) -> Iterator[Batch]:
-    source = open_source(settings)
-    if isinstance(source, Encoded):
-        if settings.weights:
-            check_weights(baseline, settings.weights)
-        baseline.manifest.encoder.require_same(source.encoder, "the baseline", str(settings.images))
-        observations = source.batch.observations
-        yield Batch(observations[:0], source.batch.skipped, source.batch.filtered)
-        yield from (Batch(observations[i : i + PART]) for i in range(0, len(observations), PART))
-    else:
-        yield from (batch for _, batch in source.encode(pinned_encoder(baseline, settings)))

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 RISK = 0.1
-# The paper's 1 + gamma. With less, a low cut wins by chance and overstates a clearly separated drift.
+# The paper's 1 + gamma. With less, a low cut wins by chance and overstates a clear drift.
 CAUTION = 2
 
 

@@ -58,6 +58,10 @@ class Encoder:
     def class_count(self) -> int:
         return self._blank.probabilities.shape[1]
 
+    @property
+    def kernel_count(self) -> int:
+        return self._blank.kernel_norms.shape[1]
+
     def batches(self, records: Iterable[Record]) -> Iterator[tuple[list[Record], Batch]]:
         records = iter(records)
         while chunk := list(islice(records, self._batch_size)):

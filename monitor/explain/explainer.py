@@ -12,8 +12,10 @@ from monitor.explain.localise import CrossFitter
 from monitor.explain.selection import select_rules
 from monitor.explain.table import ConceptTable, build_table
 from monitor.explain.verdict import covered_share, judge, purity
+from monitor.rulebooks.antecedents import ranked_antecedents
+from monitor.rulebooks.head import ConceptHead
 from monitor.settings import ExtractorName
-from rules import Rule, Rulebook, antecedent_frequencies, rank_antecedents
+from rules import Rule
 from rules.rates import count, rate
 from rules.rulebook import coverage
 
@@ -28,10 +30,14 @@ class Explanation:
     antecedents: tuple[AntecedentStatus, ...]
     examples: tuple[str, ...]  # ids of the images that are most surely drifted
     probabilities: np.ndarray  # of being drifted, for each image of the window
+    localised: np.ndarray  # the rows of the window that are taken to have drifted
 
 
 class Explainer:
-    def __init__(self, reference: Reference, extractor: ExtractorName) -> None:
+    def __init__(
+        self, reference: Reference, extractor: ExtractorName, head: ConceptHead | None = None
+    ) -> None:
+        self._head = head
         self._reference = reference
         self._extractor = extractor
         self._cross_fitter = CrossFitter(reference)
@@ -46,11 +52,15 @@ class Explainer:
         ranking = np.argsort(-scores, kind="stable")
         drifted = np.argsort(ranking) < max(round(share * len(images)), 1)
 
-        table = build_table(images, self._reference.observations)
+        table = build_table(images, self._reference, self._head)
         rulebook = select_rules(table, drifted, self._extractor)
         now, before = (coverage(rulebook.rules, t) for t in (table.window, table.reference))
         uncovered = before[self._reference.held_out] != 1
-        verdict = judge(now, before, drifted_share(scores[now != 1], reference_scores[uncovered]))
+        left = drifted_share(scores[now != 1], reference_scores[uncovered])
+        antecedents = ranked_antecedents(
+            rulebook, table.columns, table.window, table.window[drifted], table.reference
+        )
+        verdict = judge(now, before, left, all(a.source != "inferred" for a in antecedents))
         if verdict == "pending" and previous and previous.verdict != "pending":
             # The alert waits for a verdict, so going back to none would resolve it.
             verdict = "tentative" if rulebook.rules else "unexplained"
@@ -60,33 +70,14 @@ class Explainer:
             verdict,
             share,
             tuple(_describe(rule, table) for rule in rulebook.rules),
-            _antecedents(rulebook, table, drifted),
+            antecedents,
             tuple(images.ids[ranking[:EXAMPLES]]),
             drift_probabilities(all_scores, reference_scores, share),
+            rows[drifted],
         )
 
 
 def _describe(rule: Rule, table: ConceptTable) -> RuleStatus:
     now, before = rule.holds(table.window), rule.holds(table.reference)
-    return RuleStatus(
-        rule.text(table.names), purity(now, before), count(now)[0], rate(now), rate(before)
-    )
-
-
-def _antecedents(
-    rulebook: Rulebook, table: ConceptTable, drifted: np.ndarray
-) -> tuple[AntecedentStatus, ...]:
-    frequencies = [
-        antecedent_frequencies(rulebook, rows)
-        for rows in (table.window, table.window[drifted], table.reference)
-    ]
-    return tuple(
-        AntecedentStatus(
-            antecedent.text(table.names),
-            table.names[antecedent.concept],
-            antecedent.negated,
-            table.sources[antecedent.concept],
-            *(frequency[antecedent] for frequency in frequencies),
-        )
-        for antecedent in rank_antecedents(rulebook, table.window, table.reference)
-    )
+    text = rule.text([column.name for column in table.columns])
+    return RuleStatus(text, purity(now, before), count(now)[0], rate(now), rate(before))

@@ -1,18 +1,23 @@
 """The concept table of a window beside that of the reference."""
 
-from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from monitor.concepts import (
+    Column,
     ConceptGroup,
+    columns_of,
     concept_table,
     key_concepts,
     property_concept,
     supplied_concepts,
+    told_apart,
 )
+from monitor.drift.reference import Reference
 from monitor.observation import PROPERTIES, Observations
+from monitor.rulebooks.head import ConceptHead
 from rules.rates import enrichment
 
 # The shares of the reference that "low" and "high" may stand for.
@@ -24,26 +29,33 @@ MIN_EVIDENCE = 5
 
 @dataclass(frozen=True, eq=False)
 class ConceptTable:
-    names: list[str]
-    sources: list[str]
+    columns: list[Column]
     window: np.ndarray
     reference: np.ndarray
     digests: tuple[np.ndarray, np.ndarray]  # of the window's rows and the reference's
 
 
-def build_table(window: Observations, reference: Observations) -> ConceptTable:
+def build_table(
+    window: Observations, reference: Reference, head: ConceptHead | None
+) -> ConceptTable:
+    """Answer the direct concepts, and infer the annotations that most of the window lacks."""
+    normal = reference.observations
     groups = [
-        *supplied_concepts(reference, window),
-        *key_concepts(reference, window),
-        *_property_concepts(window.properties, reference.properties),
+        *supplied_concepts(normal, window),
+        *key_concepts(normal, window),
+        *_property_concepts(window.properties, normal.properties),
     ]
-    names = [name for group in groups for name in group.names]
-    sources = [group.source for group in groups for _ in group.names]
-    # Two concepts of one name would be one series in the metrics.
-    uses = Counter(names)
-    names = [n if uses[n] == 1 else f"{n} ({s})" for n, s in zip(names, sources, strict=True)]
-    now, before = concept_table(groups, window), concept_table(groups, reference)
-    return ConceptTable(names, sources, now, before, (window.digests, reference.digests))
+    columns = columns_of(groups)
+    now, before = concept_table(groups, window), concept_table(groups, normal)
+    if head and len(lacking := head.lacking(window)):
+        columns += [head.columns[concept] for concept in lacking]
+        # The head is surer of the images that it learned from, which would look like drift.
+        usual = np.where(reference.held_out[:, None], head.table(normal), np.nan)
+        now = np.hstack([now, head.table(window)[:, lacking]])
+        before = np.hstack([before, usual[:, lacking]])
+    known = ~np.isnan(now).all(axis=0)
+    columns = told_apart(list(compress(columns, known)))
+    return ConceptTable(columns, now[:, known], before[:, known], (window.digests, normal.digests))
 
 
 def _property_concepts(window: np.ndarray, reference: np.ndarray) -> list[ConceptGroup]:

@@ -25,14 +25,18 @@ def purity(now: np.ndarray, before: np.ndarray) -> float:
     return max(1 - (hits + 1) / max(known * rate(now), 1e-9), 0)
 
 
-def judge(now: np.ndarray, before: np.ndarray, left: float) -> Verdict:
-    """Judge rules by their outcomes in window and reference, and the drifted share of the rest."""
+def judge(now: np.ndarray, before: np.ndarray, left: float, direct: bool) -> Verdict:
+    """Judge rules by their outcomes in window and reference, and the drifted share of the rest.
+
+    A head cannot learn what the reference lacks, and then names a wrong cause with confidence. So
+    only rules on `direct` concepts explain.
+    """
     covered = covered_share(now, before)
     if len(now) < ENOUGH_IMAGES and covered * len(now) < ENOUGH_DRIFTED:
         return "pending"
     if not covered:
         return "unexplained"
     accounted = covered / (covered + (1 - covered) * left)
-    if accounted >= MIN_EXPLAINED and purity(now, before) >= MIN_PURITY:
+    if direct and accounted >= MIN_EXPLAINED and purity(now, before) >= MIN_PURITY:
         return "explained"
     return "tentative"

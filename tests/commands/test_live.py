@@ -34,6 +34,7 @@ def test_a_drift_on_kafka_becomes_an_alert_that_names_it(driftwhy, demo, brokers
         assert alert["status"] == "firing"
         assert alert["annotations"]["summary"] == "Drift on gate: night ∧ rain → Drift"
         assert "Suspect 2: " in alert["annotations"]["description"]
+        assert 'driftwhy_rulebook_fidelity_ratio{rulebook="model"' in daemon.get("/metrics")
 
         driftwhy("send", tmp_path / "calm", "--table", calm, *to_topic)
         wait_for("the resolution", lambda: notifications[-1]["status"] == "resolved")

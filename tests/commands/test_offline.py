@@ -51,8 +51,9 @@ def test_replay_reports_the_incident(replayed):
 
 
 def test_without_a_table_an_image_property_names_the_drift(driftwhy, demo):
-    (incident,) = driftwhy("replay", demo / "baseline", demo / "stream", "--json").json["incidents"]
-    assert incident["antecedents"][0]["source"] == "property"
+    result = driftwhy("replay", demo / "baseline", demo / "stream", "--json").json
+    assert result["incidents"][0]["antecedents"][0]["source"] == "property"
+    assert result["model_rulebook"]["concepts"] == "inferred"
 
 
 def test_fail_on_drift(driftwhy, demo, stream, few):

@@ -5,18 +5,27 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, generate_latest
 
 from connectors.prometheus import MAX_ANTECEDENTS, StatusCollector
-from connectors.status import AntecedentStatus, IncidentStatus, RuleStatus, Status
+from connectors.status import (
+    Agreement,
+    AntecedentStatus,
+    IncidentStatus,
+    ModelRulebookStatus,
+    RuleStatus,
+    Status,
+)
 from tests.services.alerting import RULES
 from tests.services.processes import program
 
 GOLDEN = Path(__file__).with_name("incident.prom")
-SIGN = AntecedentStatus('sign="a\\b"', 'sign="a\\b"', False, "supplied", 0.15, 0.9, 0.001)
-NIGHT = AntecedentStatus("¬day", "day", True, "supplied", 0.15, 0.9, 0.001)
+SIGN = AntecedentStatus('sign="a\\b"', 'sign="a\\b"', False, "supplied", None, 0.15, 0.9, 0.001)
+NIGHT = AntecedentStatus("¬day", "day", True, "supplied", None, 0.15, 0.9, 0.001)
 RULE = RuleStatus(f"{SIGN.text} ∧ ¬day → Drift", 0.99, 104, 0.15, 0.001)
 INCIDENT = IncidentStatus(
     "a1", "open", 9, 99, None, 1e9, 0.15, "explained", (RULE,), (SIGN, NIGHT), ()
 )
-STATUS = Status("v1", "timm:x", "open", 500, 2, 1, {"embedding": 1.5}, 2e9, (INCIDENT,))
+BALD = AntecedentStatus("Bald@kernel7", "Bald", False, "inferred", 7, 0.3, None, 0.2)
+MODEL = ModelRulebookStatus("inferred", Agreement(0.8, 0.9, 0.1), Agreement(0.9, 1, 0), (BALD,))
+STATUS = Status("v1", "timm:x", "open", 500, 2, 1, {"embedding": 1.5}, 2e9, (INCIDENT,), MODEL)
 
 
 def scrape(status):
@@ -33,13 +42,15 @@ def test_an_incident_leaves_no_series_behind():
     text = scrape(replace(STATUS, incidents=(replace(INCIDENT, state="resolved"),)))
     assert 'driftwhy_incident_open{stream="gate"} 0.0' in text
     assert not any(
-        word in text for word in ("antecedent", "rule_info", "verdict", "incident_start")
+        word in text for word in ('rulebook="drift"', "rule_info", "verdict", "incident_start")
     )
 
 
 def test_series_are_bounded():
     many = tuple(replace(NIGHT, text=str(i)) for i in range(50))
-    text = scrape(replace(STATUS, incidents=(replace(INCIDENT, antecedents=many),)))
+    text = scrape(
+        replace(STATUS, model_rulebook=None, incidents=(replace(INCIDENT, antecedents=many),))
+    )
     assert text.count("driftwhy_antecedent_rank{") == MAX_ANTECEDENTS
 
 

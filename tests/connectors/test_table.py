@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from connectors.attributes import read_class_attributes
 from connectors.errors import InputError
 from connectors.folder import read_folder
 from connectors.table import Row, read_table
@@ -69,6 +70,30 @@ def test_a_bad_table_is_refused_with_its_cause(read, text, message):
         read(text)
 
 
+def test_celebas_own_file(read):
+    rows = read("2\r\n5_o_Clock_Shadow Male \r\n000001.jpg -1  1\r\n000002.jpg  1 -1\r\n", "Male")
+    assert rows[1] == Row(4, "000002.jpg", None, None, "-1", {"5_o_Clock_Shadow": 1})
+
+
+def test_awa2s_own_files_and_a_csv_of_class_attributes_read_alike(tmp_path):
+    (tmp_path / "classes.txt").write_text("     1\tzebra\n     2\tblue+whale\n     3\tcow\n")
+    (tmp_path / "predicates.txt").write_text("     1\tstripes\n     2\tswims\n")
+    (tmp_path / "predicate-matrix-continuous.txt").write_text(" 80.00 -1.00\n 0.00 9.5\n 20.0 0\n")
+    (tmp_path / "a.csv").write_text(
+        "Class;stripes;swims\nzebra;80;no\nblue+whale;0;yes\ncow;20;no\n"
+    )
+    for name in ("predicate-matrix-continuous.txt", "a.csv"):
+        found = read_class_attributes(tmp_path / name)
+        assert (found.classes, found.names) == (
+            ["zebra", "blue+whale", "cow"],
+            ["stripes", "swims"],
+        )
+        assert found.values.tolist() == [[1, 0], [0, 1], [0.25, 0]]
+    (tmp_path / "a.csv").write_text("class,stripes\nzebra,1\ncow,\n")
+    with pytest.raises(InputError, match="stripes of cow is not a number"):
+        read_class_attributes(tmp_path / "a.csv")
+
+
 def test_a_missing_label_column_is_named(read):
     with pytest.raises(InputError, match="no column 'Male'"):
         read(CLEAN, label="Male")
@@ -78,7 +103,7 @@ def test_a_folder_is_searched_in_name_order_past_stray_files(tmp_path):
     for name in ("b.JPG", "a/z.png", ".DS_Store", "notes.txt", "._b.JPG", ".thumbs/c.png"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert [record.id for record in read_folder(tmp_path)] == ["a/z.png", "b.JPG"]
+    assert [(r.id, r.label) for r in read_folder(tmp_path)] == [("a/z.png", "a"), ("b.JPG", None)]
 
 
 def test_a_table_selects_and_orders_a_folder(tmp_path, read):

@@ -26,7 +26,7 @@ def new_camera(batch, row):
     batch.keys[row] = "roof"
 
 
-@pytest.mark.parametrize("extractor", ["contrast", "tree"])
+@pytest.mark.parametrize("extractor", ["contrast", "tree", "roughset"])
 @pytest.mark.parametrize(
     ("drift", "antecedents", "source"),
     [
@@ -66,7 +66,7 @@ def test_a_cause_that_no_concept_names_is_admitted_and_localised(explain):
         batch = images(800, seed, moved)
         explanation = explain(batch)
         assert (explanation.verdict, explanation.rules) == ("unexplained", ())
-        assert explanation.share == pytest.approx(0.2, abs=0.05)
+        assert explanation.share == pytest.approx(synthetic.is_drifted(batch).mean(), abs=0.05)
         assert roc_auc_score(synthetic.is_drifted(batch), explanation.probabilities) > 0.98
         assert all(example.startswith("d") for example in explanation.examples)
 

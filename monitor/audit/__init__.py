@@ -1,0 +1,1 @@
+"""The audit: its measurements, and its text and HTML."""

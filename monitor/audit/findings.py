@@ -1,0 +1,58 @@
+"""A whole audit, as one JSON document."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import numpy as np
+
+from connectors.record import as_number
+from monitor.audit.heads import audit_head, audit_zero_shot
+from monitor.audit.rulebook import Findings, audit_rulebook, drift_task, model_task
+from monitor.audit.samples import Samples
+from monitor.observation import Observations
+from monitor.rulebooks.head import ConceptHead, require_head
+from monitor.settings import AuditSettings, HeadName
+
+
+def audit(samples: Samples, classes: Sequence[str], settings: AuditSettings) -> Findings:
+    """The first rulebook's figures are at the top level, and a second is under its own name."""
+    annotations = samples.annotations
+    kernels = annotations.images.kernel_norms.shape[1]
+    require_head(settings.head, kernels)
+    kinds = [kind for kind in get_args(HeadName) if kernels or kind != "correlation"]
+    heads = {kind: ConceptHead.fit(kind, annotations, settings) for kind in kinds}
+    infer = settings.concepts == "inferred"
+    if settings.concepts is None:
+        infer = np.isnan(annotations.targets(samples.audited)).mean() > 0.5
+
+    tasks = []
+    if samples.clean is not None and samples.drifted is not None and settings.rulebook != "model":
+        tasks.append(drift_task(samples.clean, samples.drifted, annotations))
+    if settings.rulebook != "drift":
+        tasks.append(model_task(samples, classes))
+    head = heads[settings.head] if infer else None
+    findings, *others = (audit_rulebook(t, samples, head, settings, settings.trace) for t in tasks)
+    findings |= {f"{other['rulebook']}_rulebook": other for other in others}
+
+    findings["heads"] = {kind: audit_head(head, samples, settings) for kind, head in heads.items()}
+    findings["zero_shot"] = audit_zero_shot(heads["transition"], samples, settings)
+    parts = {"audited": samples.audited, "clean": samples.clean, "drifted": samples.drifted}
+    findings["model_accuracy"] = {
+        name: accuracy
+        for name, images in parts.items()
+        if images is not None and (accuracy := _accuracy(images, classes)) is not None
+    }
+    return findings
+
+
+def _accuracy(images: Observations, classes: Sequence[str]) -> float | None:
+    """Return the classifier's accuracy, if the labels are its class names or a yes/no for two."""
+    images = images[np.array([label is not None for label in images.labels], dtype=bool)]
+    labels = set(images.labels)
+    if labels <= set(classes):
+        truth = [classes.index(label) for label in images.labels]
+    elif len(classes) == 2 and {as_number(label) for label in labels} <= {-1, 0, 1}:
+        truth = [int(as_number(label) > 0) for label in images.labels]
+    else:
+        return None
+    return float(np.mean(images.probabilities.argmax(axis=1) == truth)) if truth else None

@@ -1,0 +1,1 @@
+"""What the classifier relies on: annotations, concept heads and the model rulebook."""

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from connectors.cells import typed
 from connectors.errors import InputError
 from connectors.record import as_number
-from connectors.table import read_columns, read_text, typed
+from connectors.table import read_columns, read_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,8 @@ def read_class_attributes(path: Path) -> ClassAttributes:
         _, columns = read_columns(path, "class")
         classes = columns.pop(next(name for name in columns if name.lower() == "class"))
         names = list(columns)
-        cells = [[as_number(cell) for cell in typed(column)] for column in columns.values()]
+        typed_columns = (typed(columns[name], f"{path}: the column {name}") for name in names)
+        cells = [list(map(as_number, column)) for column in typed_columns]
         values = np.array(cells).reshape(len(names), len(classes)).T
     if not names or len(set(classes)) < len(classes):
         raise InputError(f"{path} needs at least one attribute, and each class only once")

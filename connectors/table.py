@@ -2,21 +2,17 @@
 
 import csv
 import io
-import math
 import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
+from connectors.cells import UNKNOWN, typed
 from connectors.errors import InputError
-from connectors.record import Value, as_number
+from connectors.record import Value
 from connectors.times import parse_time
 
 DELIMITERS = ",;\t|"
-UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null"}
-DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
-# A code such as 007 is a name, however much it looks like a number.
-CODE = re.compile(r"0\d+")
 # CelebA's list_attr_celeba.txt: a count, the names, then each file and its values, with spaces.
 CELEBA = re.compile(r"\d+ *\n[\w ]+\n\S+( +-?1\b)+ *\n")
 
@@ -44,13 +40,13 @@ def read_table(path: Path, label_column: str | None = None) -> list[Row]:
     files, keys, times = take("file"), take("key"), take("time")
     labels = take(label_column or "label")
     take("label")  # never a concept, even when another column is the label
-    values = {name: typed(cells) for name, cells in columns.items()}
+    values = {name: typed(cells, f"{path}: the column {name}") for name, cells in columns.items()}
     rows = []
     for i, line in enumerate(lines):
         if not files[i]:
             raise InputError(f"{path}, line {line}: the file cell is empty")
         try:
-            time = None if times[i].lower() in UNKNOWN else parse_time(times[i])
+            time = None if UNKNOWN.fullmatch(times[i]) else parse_time(times[i])
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
         concepts = {name: value for name in values if (value := values[name][i]) is not None}
@@ -107,16 +103,3 @@ def _read_rows(path: Path, required: str) -> list[tuple[int, list[str]]]:
                 ) from None
             return [(number, cells) for number, cells in rows if any(cells)]
     raise InputError(f"{path} has no column named {required!r} to say what each row is about")
-
-
-def typed(cells: list[str]) -> list[Value | None]:
-    """Return a column as numbers if every known cell is a number or a yes/no, else as text."""
-    texts = [None if cell.lower() in UNKNOWN else cell for cell in cells]
-    numbers: dict[str, Value] = {}
-    for text in set(texts):
-        if text is not None:
-            number = as_number(text.replace(",", ".") if DECIMAL_COMMA.fullmatch(text) else text)
-            if math.isnan(number) or CODE.fullmatch(text):
-                return list(texts)
-            numbers[text] = int(number) if number.is_integer() else number
-    return [None if text is None else numbers[text] for text in texts]

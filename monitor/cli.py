@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import importlib
+import io
 import logging
 import os
 import sys
@@ -23,6 +24,8 @@ PRECEDENCE = "Each option is also a variable (DRIFTWHY_BATCH_SIZE) and a key of 
 def main(argv: Sequence[str] | None = None) -> int:
     flags = vars(_parser().parse_args(argv))
     command = flags.pop("command")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # rules have ∧ and →, whatever the locale
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%FT%T%z")
     for package in ("connectors", "monitor"):
         logging.getLogger(package).setLevel(logging.INFO)

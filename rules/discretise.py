@@ -73,16 +73,15 @@ class WEDD(TransformerMixin, BaseEstimator):
     ) -> list[float]:
         if not depth or len(values) < 2 * self.min_bin or labels.min() == labels.max():
             return []
-        # Candidates lie midway between neighbouring values, at even steps of rank.
+        # Even steps of rank resolve the dense stretches, and even steps of value the valleys.
         ordered = np.sort(values)
-        ranks = np.unique(
-            np.linspace(self.min_bin, len(values) - self.min_bin, CANDIDATES).astype(int)
-        )
-        ranks = np.unique(np.searchsorted(ordered, ordered[ranks - 1], side="right"))
-        ranks = ranks[ranks <= len(values) - self.min_bin]
-        if not len(ranks):
+        ranks = np.linspace(self.min_bin, len(values) - self.min_bin, CANDIDATES).astype(int)
+        by_rank = (ordered[ranks - 1] + ordered[ranks]) / 2
+        candidates = np.union1d(by_rank, np.linspace(by_rank[0], by_rank[-1], CANDIDATES))
+        below = np.searchsorted(ordered, candidates)
+        candidates = candidates[np.minimum(below, len(values) - below) >= self.min_bin]
+        if not len(candidates):
             return []
-        candidates = (ordered[ranks - 1] + ordered[ranks]) / 2
         entropies = split_entropy(values, labels, classes, candidates)
         cost = objective(entropies, density(values, candidates), self.entropy_weight)
         cut = float(candidates[cost.argmin()])

@@ -46,6 +46,16 @@ def test_text_stays_text(read):
     assert rows[0].concepts == {"country": "NO", "code": "007", "part": "1_2"}
 
 
+def test_three_decimals_are_not_thousands(read):
+    for text in ("file,n\na,1.125\nb,#DIV/0!\n", "file;n\na;1,125\nb;0,5\n"):
+        assert read(text)[0].concepts == {"n": 1.125}
+
+
+def test_a_stray_word_among_numbers_is_pointed_out(read, caplog):
+    read("file,n\n" + "a,1\n" * 30 + "b,?\n")
+    assert "column n is read as text, not as numbers, because of '?'" in caplog.text
+
+
 def test_the_label_is_never_a_concept(read):
     (row,) = read("file,Male,label,hat\na,1,x,0\n", label="Male")
     assert (row.label, row.concepts) == ("1", {"hat": 0})
@@ -61,6 +71,9 @@ def test_the_label_is_never_a_concept(read):
         ("file,hat\na,1\n,1\n", "line 3: the file cell is empty"),
         ("file,hat\na,1,2\n", "line 2: more cells"),
         ('file,hat\n"a,1\nb,0\n', "check the quotes"),
+        ('file,n\na,"1,200"\nb,3\n', "column n has '1,200', whose mark may part thousands"),
+        ("file;n\na;1.200\nb;3,5\n", "column n has '1.200'"),
+        ("file,n\na,1 200\nb,3\n", "column n has '1 200'"),
         ("file,time\na,01/02/2024\n", "line 2: '01/02/2024' is not a time"),
         ("file,colour\na,grün\n".encode("latin-1"), "not UTF-8"),
     ],

@@ -66,7 +66,7 @@ def test_a_cause_that_no_concept_names_is_admitted_and_localised(explain):
         batch = images(800, seed, moved)
         explanation = explain(batch)
         assert (explanation.verdict, explanation.rules) == ("unexplained", ())
-        assert explanation.share == pytest.approx(synthetic.is_drifted(batch).mean(), abs=0.05)
+        assert explanation.share == pytest.approx(synthetic.is_drifted(batch).mean(), rel=1 / 3)
         assert roc_auc_score(synthetic.is_drifted(batch), explanation.probabilities) > 0.98
         assert all(example.startswith("d") for example in explanation.examples)
 

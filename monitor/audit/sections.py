@@ -23,6 +23,12 @@ class Section:
     rows: Sequence[Sequence[Any]]
     plot: Plot = None  # of the columns that hold fractions
 
+    @property
+    def scales(self) -> list[float]:
+        """Return the value that fills each column's bars: 1, unless the column goes higher."""
+        columns = zip(*self.rows, strict=True)
+        return [max([1, *(v for v in column if isinstance(v, float))]) for column in columns]
+
 
 def sections(findings: Findings) -> Iterator[Section]:
     for rulebook in filter(None, (findings, findings.get("model_rulebook"))):

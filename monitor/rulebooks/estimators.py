@@ -44,12 +44,12 @@ def new_extractor(
 ) -> Extractor:
     if settings.extractor == "contrast":
         return ContrastExtractor(max_depth=settings.depth)
-    options: dict[str, Any] = {"max_depth": settings.depth}
+    options: dict[str, Any] = {"max_depth": settings.depth, "attributes": attributes}
     if settings.min_support:
         options["min_support"] = settings.min_support
     if settings.extractor == "tree":
         return TreeExtractor(min_gain=settings.min_gain, **options)
-    options |= {"balanced": balanced, "attributes": attributes, "densities": densities}
+    options |= {"balanced": balanced, "densities": densities}
     return RoughSetExtractor(settings.min_confidence, tolerance=settings.tolerance, **options)
 
 

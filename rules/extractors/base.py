@@ -51,3 +51,11 @@ class Extractor(ClassifierMixin, BaseEstimator, ABC):
 
     def _rulebook(self, rules: tuple[Rule, ...], default: Any) -> Rulebook:
         return Rulebook(rules, default)
+
+
+def column_owners(attributes: ArrayLike | None, table: np.ndarray) -> np.ndarray:
+    """Return the attribute that each column is a state of. By default each is its own."""
+    owners = np.arange(table.shape[1]) if attributes is None else np.array(attributes)
+    if owners.shape != table.shape[1:]:
+        raise ValueError(f"attributes needs an entry for each of {table.shape[1]} columns")
+    return owners

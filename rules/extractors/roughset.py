@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rules.extractors.base import Draft, Extractor
+from rules.extractors.base import Draft, Extractor, column_owners
 from rules.extractors.reducts import ReductSearch
 from rules.granules import UNKNOWN, Granules
 from rules.rulebook import Antecedent, Rule, Rulebook
@@ -52,9 +52,7 @@ class RoughSetExtractor(Extractor):
         self.densities = densities
 
     def _extract(self, table: np.ndarray, labels: np.ndarray) -> list[Draft]:
-        owners = np.arange(table.shape[1]) if self.attributes is None else np.array(self.attributes)
-        if owners.shape != table.shape[1:]:
-            raise ValueError(f"attributes needs an entry for each of {table.shape[1]} columns")
+        owners = column_owners(self.attributes, table)
         meanings = [_states(np.flatnonzero(owners == owner)) for owner in np.unique(owners)]
         states = np.full((len(table), len(meanings)), UNKNOWN, dtype=np.int16)
         for attribute, antecedents in enumerate(meanings):

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.tree import DecisionTreeClassifier
 
-from rules.extractors.base import Draft, Extractor
+from rules.extractors.base import Draft, Extractor, column_owners
 from rules.rulebook import Antecedent
 
 
@@ -18,6 +19,8 @@ class TreeExtractor(Extractor):
         min_support: The fewest training rows in a leaf.
         min_gain: Splits that lower the whole table's entropy by fewer bits are pruned. By default
             it is the cost of naming a concept, spread over the rows; 0 keeps the paper's full tree.
+        attributes: For each column, the attribute that it is a state of, as `WEDD.attributes_`. A
+            rule that names a state then leaves out the states that it has ruled out before.
 
     >>> table = np.array([[1, 0], [1, 1], [0, 0], [0, 1]] * 5)
     >>> tree = TreeExtractor().fit(table, ["man", "woman", "woman", "woman"] * 5)
@@ -26,11 +29,16 @@ class TreeExtractor(Extractor):
     """
 
     def __init__(
-        self, max_depth: int = 5, min_support: int = 1, min_gain: float | None = None
+        self,
+        max_depth: int = 5,
+        min_support: int = 1,
+        min_gain: float | None = None,
+        attributes: ArrayLike | None = None,
     ) -> None:
         self.max_depth = max_depth
         self.min_support = min_support
         self.min_gain = min_gain
+        self.attributes = attributes
 
     def _extract(self, table: np.ndarray, labels: np.ndarray) -> list[Draft]:
         # Filling gaps with the commoner value keeps the tree from splitting on the gaps themselves.
@@ -49,7 +57,13 @@ class TreeExtractor(Extractor):
         ).fit(np.where(np.isnan(table), commoner, table), labels)
         nodes = tree.tree_
         leaves = sorted(_leaves(nodes), key=lambda leaf: -nodes.weighted_n_node_samples[leaf[0]])
-        return [(path, int(nodes.value[node].argmax())) for node, path in leaves]
+        owners = column_owners(self.attributes, table)
+        drafts = []
+        for node, path in leaves:
+            named = {owners[a.concept] for a in path if not a.negated}
+            needed = tuple(a for a in path if not (a.negated and owners[a.concept] in named))
+            drafts.append((needed, int(nodes.value[node].argmax())))
+        return drafts
 
 
 def _leaves(

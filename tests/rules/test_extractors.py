@@ -92,3 +92,9 @@ def test_the_tree_prunes_noise_unless_told_not_to():
     labels = (table[:, 0] == 1) ^ (np.random.default_rng(1).random(1000) < 0.1)
     pruned, full = (TreeExtractor(min_gain=g).fit(table, labels).rulebook_ for g in (None, 0))
     assert 2 * len(pruned.rules) < len(full.rules)
+
+
+def test_the_tree_does_not_rule_out_the_other_states_of_one_that_it_names():
+    table, labels = np.repeat(np.eye(4), 20, axis=0), np.repeat(["a", "b", "c", "d"], 20)
+    rules = TreeExtractor(attributes=[0] * 4).fit(table, labels).rulebook_.rules
+    assert sorted(len(rule.antecedents) for rule in rules) == [1, 1, 1, 3]

@@ -16,7 +16,7 @@ def read_folder(folder: Path, rows: list[Row] | None = None) -> list[Record]:
     Without a table, the subfolder that an image is in gives its label.
     """
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder")
+        raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
     if rows is None:
         files = sorted(_image_files(folder))
         if not files:

@@ -11,6 +11,7 @@ from monitor.baseline import Baseline
 from monitor.drift.incident import Incident, Window
 from monitor.drift.watcher import Watcher
 from monitor.explain.explainer import Explainer, Explanation
+from monitor.mismatch import ConceptCheck
 from monitor.observation import Batch, Observations
 from monitor.rulebooks.watch import ModelWatch
 from monitor.settings import AnalysisSettings
@@ -50,6 +51,7 @@ class Analyser:
         head = rules.head if rules else None
         self._explainer = Explainer(baseline.reference, settings.extractor, head)
         self._model = ModelWatch(rules, baseline.reference, classes) if rules else None
+        self._concept_check = ConceptCheck(baseline.reference.observations)
         self._schedule, self._on_refit, self._keep = schedule, on_refit, keep
         self._incidents: dict[str, Incident] = {}
         self._explanations: dict[str, Explanation] = {}
@@ -68,6 +70,7 @@ class Analyser:
         )
 
     def feed(self, batch: Batch) -> None:
+        self._concept_check.feed(batch.observations)
         if self._model:
             self._model.feed(batch.observations)
         for window in self._watcher.update(batch.observations):

@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%FT%T%z")
     for package in ("connectors", "monitor"):
         logging.getLogger(package).setLevel(logging.INFO)
+    # It reports a topic that does not exist yet as an error, even as the broker creates it.
+    logging.getLogger("kafka.cluster").setLevel(logging.CRITICAL)
     try:
         settings = resolve(COMMANDS[command], flags, os.environ)
         # Imported late, because torch and the rest take seconds to load.

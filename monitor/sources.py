@@ -78,6 +78,8 @@ def open_source(settings: SourceSettings, topic_sample: int | None = None) -> Im
         return images
     if not settings.images.is_file():
         return _sampled(read_folder(settings.images, table_rows(settings)), settings.sample)
+    if settings.images.suffix.lower() == ".csv":
+        raise InputError(f"IMAGES is the folder of images; give {settings.images} as --table")
     encoded = Encoded.load(settings.images)
     batch = encoded.batch
     if rows := table_rows(settings):

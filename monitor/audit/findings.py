@@ -1,5 +1,6 @@
 """A whole audit, as one JSON document."""
 
+import logging
 from collections.abc import Sequence
 from typing import get_args
 
@@ -12,6 +13,8 @@ from monitor.audit.samples import Samples
 from monitor.observation import Observations
 from monitor.rulebooks.head import ConceptHead, require_head
 from monitor.settings import AuditSettings, HeadName
+
+log = logging.getLogger(__name__)
 
 
 def audit(samples: Samples, classes: Sequence[str], settings: AuditSettings) -> Findings:
@@ -42,6 +45,13 @@ def audit(samples: Samples, classes: Sequence[str], settings: AuditSettings) -> 
         for name, images in parts.items()
         if images is not None and (accuracy := _accuracy(images, classes)) is not None
     }
+    labels = set(samples.audited.labels) - {None}
+    if labels and not findings["model_accuracy"] and not findings["zero_shot"]:
+        log.warning(
+            "no accuracy is shown, because labels such as %r are not the baseline's classes; "
+            "name those with `fit --classes`",
+            min(labels - set(classes)),
+        )
     return findings
 
 

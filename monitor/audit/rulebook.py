@@ -95,6 +95,7 @@ def audit_rulebook(
         "head": head and head.kind,
         "depth": settings.depth,
         "images": len(task.test),
+        "constant_fidelity": 0.5 if task.balanced else _commonest_share(task.targets(task.test)),
         **quality(rulebook, test, task.test),
         "training": {"images": len(training), **quality(rulebook, training, task.training)},
         "rules": [
@@ -136,6 +137,10 @@ def audit_rulebook(
     if trace:
         findings["trace"] = _trace(trace, rulebook, reader, task, samples.everything)
     return findings
+
+
+def _commonest_share(targets: np.ndarray) -> float:
+    return float(np.unique(targets, return_counts=True)[1].max() / len(targets))
 
 
 def _antecedents(rulebook: Rulebook, reader: Reader, samples: Samples) -> list[Findings]:

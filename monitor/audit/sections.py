@@ -58,8 +58,10 @@ def _rulebook(found: Findings) -> Iterator[Section]:
     figures = ("images", "fidelity_all", "fidelity_covered", "coverage", "conflict_rate")
     yield Section(
         name,
-        f"{found['rule_count']} {found['extractor']} rules of {found['mean_antecedents']:.1f} "
-        f"antecedents on average, on {concepts} concepts. They mimic {MIMICS[found['rulebook']]}.",
+        f"It mimics {MIMICS[found['rulebook']]}; always saying one class would have fidelity "
+        f"{found['constant_fidelity']:.3f}.\nExtractor: {found['extractor']}, on {concepts} "
+        f"concepts. Rules: {found['rule_count']}, with {found['mean_antecedents']:.1f} antecedents "
+        "on average.",
         ["", "images", "fidelity", "fidelity where covered", "coverage", "conflicts"],
         [
             [part, *map(of.get, figures)]
@@ -69,10 +71,11 @@ def _rulebook(found: Findings) -> Iterator[Section]:
     if trace := found.get("trace"):
         outcome = "No rule matches, so the rulebook abstains."
         if trace["rule"]:
+            agrees = "agrees" if trace["decision"] == trace["target"] else "disagrees"
             outcome = (
-                f"{trace['rule']} (confidence {trace['confidence']:.2f}, support "
-                f"{trace['support']}); the match is {trace['match']}"
-                f"{', after a conflict' * trace['conflict']}."
+                f"The rulebook {agrees}: {trace['rule']} (confidence {trace['confidence']:.2f}, "
+                f"support {trace['support']}, {trace['match']} match"
+                f"{', after a conflict' * trace['conflict']})."
             )
         rows = _rows(trace["antecedents"], "holds", "text")
         note = f"The class to mimic is {trace['target']}. {outcome}"

@@ -14,7 +14,7 @@ FACTORY = "monitor.demo.model:build"
 PREPROCESSING = Preprocessing(
     size=(SIDE, SIDE), resize=0, interpolation="bilinear", mean=(0.5,) * 3, std=(0.25,) * 3
 )
-STEPS = 150
+STEPS = 300
 BATCH = 32
 
 
@@ -35,12 +35,14 @@ def train(chance: random.Random) -> tuple[nn.Module, float]:
     """Train on normal scenes, and return the model with its accuracy on new ones."""
     torch.manual_seed(chance.randrange(2**32))
     model = build()
-    optimiser = torch.optim.Adam(model.parameters(), lr=0.005)
+    optimiser = torch.optim.Adam(model.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=STEPS)
     for _ in range(STEPS):
         images, labels = _examples(BATCH, chance)
         optimiser.zero_grad()
         nn.functional.cross_entropy(model(images), labels).backward()
         optimiser.step()
+        schedule.step()
     images, labels = _examples(500, chance)
     with torch.inference_mode():
         return model.eval(), (model(images).argmax(dim=1) == labels).float().mean().item()

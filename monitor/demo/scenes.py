@@ -21,6 +21,7 @@ PAINTS = {
 class Scene:
     label: str
     key: str
+    tall: bool
     paint: str
     night: bool
     rain: bool
@@ -31,8 +32,10 @@ class Scene:
 def random_scene(chance: random.Random, drifted: bool) -> Scene:
     """Normal scenes have nights and have rain. Only drifted ones have both at once."""
     weather = chance.choices(["clear", "night", "rain"], [5, 3, 2])[0]
+    label = chance.choice(CLASSES)
     return Scene(
-        label=chance.choice(CLASSES),
+        label=label,
+        tall=chance.random() < (0.95 if label == "truck" else 0.05),
         key=chance.choice(["gate-1", "gate-2", "gate-3"]),
         paint=chance.choice(list(PAINTS)),
         night=drifted or weather == "night",
@@ -61,7 +64,7 @@ def draw(scene: Scene, chance: random.Random) -> Image.Image:
         pen.ellipse((x, horizon - 15, x + 9, horizon - 5), lit(30, 120, 40))
     x, y, paint = chance.randint(2, 20), chance.randint(38, 43), lit(*PAINTS[scene.paint])
     pen.rectangle((x, y - 6, x + 24, y), paint)
-    roof = (x, y - 16, x + 17, y) if scene.label == "truck" else (x + 7, y - 10, x + 17, y)
+    roof = (x, y - 16, x + 17, y) if scene.tall else (x + 7, y - 10, x + 17, y)
     pen.rectangle(roof, paint)
     for wheel in (x + 2, x + 17):
         pen.ellipse((wheel, y - 2, wheel + 5, y + 3), (10, 10, 10))

@@ -32,6 +32,8 @@ def choose_preprocessing(declared: dict[str, Any], settings: ModelSettings) -> P
     preprocessing = Preprocessing(**chosen | given)
     if len(preprocessing.mean) != len(preprocessing.std) or len(preprocessing.mean) not in (1, 3):
         raise InputError("--mean and --std need three values each, or one each for greyscale")
+    if max(preprocessing.mean) > 1:
+        raise InputError("pixels run from 0 to 1, so divide --mean and --std by 255")
     if 0 < preprocessing.resize < min(preprocessing.size):
         raise InputError(f"--resize {preprocessing.resize} is smaller than the size to crop")
     if assumed := [name for name in ("size", "mean", "std") if name not in declared | given]:

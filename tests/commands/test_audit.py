@@ -32,6 +32,8 @@ def test_the_audit_shows_the_rulebook_that_the_daemon_watches(driftwhy, demo, au
     assert found["images"] + found["training"]["images"] == 1500
     assert [row["depth"] for row in found["by_depth"]] == list(range(1, 9))
     assert found["rules"][0]["text"] in audit().out
+    assert all("tall" in rule["text"] for rule in found["rules"])
+    assert found["fidelity_all"] > found["constant_fidelity"] + 0.2
 
 
 @pytest.mark.parametrize("extractor", ["tree", "roughset"])
@@ -70,7 +72,9 @@ def test_settings_reach_the_rules(audit):
         assert (rule["text"].count("∧") < 2, rule["support"] >= 40, rule["confidence"] >= 0.55) == (
             True,
         ) * 3
-    assert found["granules"]["boundary"] > 0.5  # the scenes' concepts say little of the vehicle
+    granules = found["granules"]
+    certain = sum(granules["lower_approximation"].values()) / found["training"]["images"]
+    assert granules["boundary"] == pytest.approx(1 - certain)
 
 
 def test_a_trace_leads_to_the_images_rule(audit, flagged):

@@ -56,6 +56,15 @@ def test_without_a_table_an_image_property_names_the_drift(driftwhy, demo):
     assert result["model_rulebook"]["concepts"] == "inferred"
 
 
+def test_concepts_that_cannot_be_used_are_pointed_out_once(driftwhy, demo, tmp_path, caplog):
+    rows = "".join(f"stream-{i:04}.png,1,on,red\n" for i in range(70))
+    (tmp_path / "t.csv").write_text(f"file,Night,rain,paint\n{rows}")
+    driftwhy("replay", demo / "baseline", demo / "stream", "--table", tmp_path / "t.csv")
+    night, rain = (message for message in caplog.messages if "is not used" in message)
+    assert "'Night' is not used: the reference has no column" in night
+    assert "'rain' is not used: 'on' is not" in rain
+
+
 def test_fail_on_drift(driftwhy, demo, stream, few):
     assert driftwhy("replay", demo / "baseline", *stream, "--fail-on-drift").status == 1
     clean = driftwhy("replay", demo / "baseline", few, "--fail-on-drift")

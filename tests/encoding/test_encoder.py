@@ -184,6 +184,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path, content, message):
         (small, {"layer": "nope"}, "no layer named 'nope'; its last are .*features"),
         (small, {"size": [2]}, "check --size"),
         (small, {"mean": [0.5]}, "three values each"),
+        (small, {"mean": [123, 116, 103]}, "divide --mean and --std by 255"),
         (small, {"device": "cuda:99"}, "no such GPU"),
     ],
 )

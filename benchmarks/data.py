@@ -14,7 +14,7 @@ from connectors.record import Record
 from connectors.table import read_table
 from monitor.encoding.encoder import Encoder
 from monitor.observation import Batch, Observations
-from monitor.settings import ModelSettings
+from monitor.settings.inputs import ModelSettings
 from monitor.sources import Encoded, Images
 
 MODEL = "timm:resnet18.a1_in1k"

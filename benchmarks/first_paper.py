@@ -14,7 +14,7 @@ from benchmarks.streams import Scenario, read_scenarios, split
 from monitor.audit.findings import audit
 from monitor.audit.samples import choose_samples
 from monitor.observation import Observations, objects
-from monitor.settings import AuditSettings
+from monitor.settings.commands import AuditSettings
 
 SEEDS, TRAINING, REFERENCE = 5, 5000, 8000
 # Clean and drifted frequency in the model rulebook.

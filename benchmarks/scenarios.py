@@ -17,7 +17,7 @@ from monitor.drift.reference import Reference
 from monitor.drift.watcher import Watcher
 from monitor.explain.explainer import Explainer, Explanation
 from monitor.observation import Observations
-from monitor.settings import AnalysisSettings
+from monitor.settings.analysis import AnalysisSettings
 
 BEFORE, DURING, AFTER = 1000, 1000, 1500
 REFIT_EVERY = AnalysisSettings.model_fields["refit_every"].default

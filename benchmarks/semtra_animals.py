@@ -20,7 +20,7 @@ from monitor.audit.samples import choose_samples
 from monitor.observation import Observations
 from monitor.rulebooks.annotations import Annotations
 from monitor.rulebooks.head import ConceptHead
-from monitor.settings import RuleSettings
+from monitor.settings.analysis import RuleSettings
 from rules import (
     WEDD,
     MLPHead,

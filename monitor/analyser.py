@@ -14,7 +14,7 @@ from monitor.explain.explainer import Explainer, Explanation
 from monitor.mismatch import ConceptCheck
 from monitor.observation import Batch, Observations
 from monitor.rulebooks.watch import ModelWatch
-from monitor.settings import AnalysisSettings
+from monitor.settings.analysis import AnalysisSettings
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,8 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from connectors.errors import InputError
-from monitor.settings import COMMANDS, Settings
+from monitor.settings.base import Settings
+from monitor.settings.commands import COMMANDS
 
 PRECEDENCE = "Each option is also a variable (DRIFTWHY_BATCH_SIZE) and a key of the --config file."
 

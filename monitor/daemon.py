@@ -12,7 +12,7 @@ from monitor.analyser import Analyser
 from monitor.background import NewestOnly
 from monitor.baseline import Baseline
 from monitor.pinning import pinned_encoder
-from monitor.settings import RunSettings
+from monitor.settings.commands import RunSettings
 from monitor.web.server import Server
 
 log = logging.getLogger(__name__)

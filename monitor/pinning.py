@@ -14,7 +14,8 @@ from monitor.baseline import Baseline
 from monitor.encoding.encoder import Encoder
 from monitor.encoding.models import is_exported, is_factory, load_model
 from monitor.encoding.weights import digest, read_weights, write_weights
-from monitor.settings import EngineSettings, FitSettings
+from monitor.settings.commands import FitSettings
+from monitor.settings.inputs import EngineSettings
 
 WEIGHTS = "weights.safetensors"
 EXPORTED = "model.pt2"

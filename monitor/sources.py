@@ -18,7 +18,7 @@ from monitor import archive
 from monitor.encoding.spec import EncoderSpec
 from monitor.observation import Batch, Observations, objects
 from monitor.sampling import even_sample
-from monitor.settings import SourceSettings, TableSettings
+from monitor.settings.inputs import SourceSettings, TableSettings
 
 if TYPE_CHECKING:
     from monitor.encoding.encoder import Encoder

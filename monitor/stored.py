@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from monitor.baseline import Baseline
 from monitor.observation import Batch
 from monitor.pinning import check_weights, pinned_encoder
-from monitor.settings import EngineSettings, SourceSettings
+from monitor.settings.inputs import EngineSettings, SourceSettings
 from monitor.sources import Encoded, open_source
 
 # Observations from a file come in parts, so that few windows wait for their refit at once.

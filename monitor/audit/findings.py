@@ -12,7 +12,8 @@ from monitor.audit.rulebook import Findings, audit_rulebook, drift_task, model_t
 from monitor.audit.samples import Samples
 from monitor.observation import Observations
 from monitor.rulebooks.head import ConceptHead, require_head
-from monitor.settings import AuditSettings, HeadName
+from monitor.settings.analysis import HeadName
+from monitor.settings.commands import AuditSettings
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from monitor.audit.samples import Samples
 from monitor.observation import Observations
 from monitor.rulebooks.estimators import new_wedd
 from monitor.rulebooks.head import ConceptHead
-from monitor.settings import RuleSettings
+from monitor.settings.analysis import RuleSettings
 from rules import CorrelationHead, TransitionHead, nearest_prototype, nearest_template
 from rules.rates import rate
 

@@ -17,7 +17,7 @@ from monitor.rulebooks.antecedents import ranked_antecedents
 from monitor.rulebooks.head import ConceptHead
 from monitor.rulebooks.model import predictions
 from monitor.rulebooks.readers import Inferred, Reader, Supplied
-from monitor.settings import RuleSettings
+from monitor.settings.analysis import RuleSettings
 from rules import RoughSetExtractor, Rulebook, evaluate, perturbation_stability
 
 DEPTHS = 8

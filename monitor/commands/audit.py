@@ -9,7 +9,7 @@ from monitor.audit.render import to_html, to_text
 from monitor.audit.samples import choose_samples
 from monitor.baseline import Baseline
 from monitor.observation import Batch
-from monitor.settings import AuditSettings
+from monitor.settings.commands import AuditSettings
 from monitor.stored import observe
 
 

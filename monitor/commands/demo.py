@@ -9,7 +9,7 @@ from monitor.commands import fit, replay
 from monitor.demo import model
 from monitor.demo.scenes import CLASSES, write_scenes
 from monitor.encoding.weights import write_weights
-from monitor.settings import DemoSettings, FitSettings, ReplaySettings
+from monitor.settings.commands import DemoSettings, FitSettings, ReplaySettings
 
 REFERENCE, CLEAN, DRIFTING, SHARE = 1500, 600, 800, 0.2
 

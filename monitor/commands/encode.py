@@ -5,7 +5,7 @@ from monitor.baseline import Baseline
 from monitor.encoding.encoder import Encoder
 from monitor.observation import Batch
 from monitor.pinning import pinned_encoder
-from monitor.settings import EncodeSettings
+from monitor.settings.commands import EncodeSettings
 from monitor.sources import Encoded, open_source
 
 

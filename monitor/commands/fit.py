@@ -19,7 +19,7 @@ from monitor.pinning import pin
 from monitor.rulebooks.annotations import Annotations
 from monitor.rulebooks.head import require_head
 from monitor.rulebooks.model import ModelRules
-from monitor.settings import FitSettings
+from monitor.settings.commands import FitSettings
 from monitor.sources import Encoded, Images, open_source
 
 log = logging.getLogger(__name__)

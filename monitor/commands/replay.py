@@ -6,7 +6,7 @@ from collections import defaultdict
 from connectors.errors import InputError
 from monitor.analyser import Analyser, Refit
 from monitor.baseline import Baseline
-from monitor.settings import ReplaySettings
+from monitor.settings.commands import ReplaySettings
 from monitor.stored import observe
 from monitor.terminal import render
 

@@ -3,7 +3,7 @@
 import signal
 import threading
 
-from monitor.settings import RunSettings
+from monitor.settings.commands import RunSettings
 
 
 def main(settings: RunSettings) -> int:

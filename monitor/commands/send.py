@@ -4,7 +4,7 @@ from tqdm import tqdm
 
 from connectors.folder import read_folder
 from connectors.kafka.send import send
-from monitor.settings import SendSettings
+from monitor.settings.commands import SendSettings
 from monitor.sources import table_rows
 
 

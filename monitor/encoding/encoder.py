@@ -16,7 +16,7 @@ from monitor.encoding.preprocess import choose_preprocessing, to_pixels
 from monitor.encoding.properties import measure
 from monitor.encoding.spec import EncoderSpec, Preprocessing, Taps
 from monitor.observation import PROPERTIES, Batch, Observations, objects
-from monitor.settings import EngineSettings, ModelSettings
+from monitor.settings.inputs import EngineSettings, ModelSettings
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from connectors.errors import InputError
 from monitor.encoding.spec import Preprocessing
-from monitor.settings import ModelSettings
+from monitor.settings.inputs import ModelSettings
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from monitor.explain.table import ConceptTable, build_table
 from monitor.explain.verdict import covered_share, judge, purity
 from monitor.rulebooks.antecedents import ranked_antecedents
 from monitor.rulebooks.head import ConceptHead
-from monitor.settings import ExtractorName
+from monitor.settings.analysis import ExtractorName
 from rules import Rule
 from rules.rates import count, rate
 from rules.rulebook import coverage

@@ -3,7 +3,7 @@
 import numpy as np
 
 from monitor.explain.table import ConceptTable
-from monitor.settings import ExtractorName
+from monitor.settings.analysis import ExtractorName
 from rules import ContrastExtractor, RoughSetExtractor, Rule, Rulebook, TreeExtractor
 from rules.extractors.base import Extractor
 from rules.extractors.contrast import antecedent_price

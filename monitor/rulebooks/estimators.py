@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from monitor.archive import Tree
-from monitor.settings import HeadName, RuleSettings
+from monitor.settings.analysis import HeadName, RuleSettings
 from rules import (
     WEDD,
     Antecedent,

@@ -10,7 +10,7 @@ from monitor.concepts import Column
 from monitor.observation import Observations
 from monitor.rulebooks.annotations import Annotations
 from monitor.rulebooks.estimators import new_head
-from monitor.settings import HeadName, RuleSettings
+from monitor.settings.analysis import HeadName, RuleSettings
 from rules import CorrelationHead
 from rules.heads.base import Head
 

@@ -18,7 +18,7 @@ from monitor.rulebooks.estimators import (
 )
 from monitor.rulebooks.head import ConceptHead
 from monitor.rulebooks.readers import Inferred, Reader, Supplied
-from monitor.settings import RuleSettings
+from monitor.settings.analysis import RuleSettings
 from rules import Rulebook
 
 

@@ -9,7 +9,7 @@ from monitor.concepts import Column, ConceptGroup, columns_of, concept_table
 from monitor.observation import Observations
 from monitor.rulebooks.estimators import new_extractor, new_wedd
 from monitor.rulebooks.head import ConceptHead
-from monitor.settings import RuleSettings
+from monitor.settings.analysis import RuleSettings
 from rules import WEDD, TransitionHead
 from rules.extractors.base import Extractor
 

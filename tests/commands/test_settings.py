@@ -4,7 +4,7 @@ import pytest
 
 from connectors.errors import InputError
 from monitor.cli import resolve
-from monitor.settings import FitSettings, RunSettings
+from monitor.settings.commands import FitSettings, RunSettings
 
 RUN = {"baseline": "b", "brokers": "localhost:9092", "topic": "images"}
 

@@ -14,7 +14,7 @@ from connectors.errors import InputError
 from connectors.record import Position, Record
 from monitor.encoding.encoder import Encoder
 from monitor.encoding.preprocess import to_pixels, to_tensor
-from monitor.settings import ModelSettings
+from monitor.settings.inputs import ModelSettings
 
 RANDOM = np.random.default_rng(0)
 IMAGES = [

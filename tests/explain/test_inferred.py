@@ -10,7 +10,7 @@ from monitor.explain.explainer import Explainer
 from monitor.rulebooks.annotations import Annotations
 from monitor.rulebooks.model import ModelRules
 from monitor.rulebooks.watch import ModelWatch
-from monitor.settings import RuleSettings
+from monitor.settings.analysis import RuleSettings
 from tests import synthetic
 from tests.synthetic import bearded_hats, blurred, supplied
 

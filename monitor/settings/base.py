@@ -1,0 +1,67 @@
+"""The base class of settings, and the kinds of value that they take."""
+
+import re
+import time
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from connectors.times import parse_time
+
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _split(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _moment(value: Any) -> float:
+    if ago := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", str(value)):
+        return time.time() - float(ago[1]) * SECONDS[ago[2]]
+    return parse_time(str(value))
+
+
+def _address(value: str) -> str:
+    host, colon, port = value.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 65536) or "/" in host:
+        raise ValueError(f"{value!r} is not HOST:PORT")
+    return value
+
+
+def _brokers(value: Any) -> str:
+    return ",".join(_address(str(broker)) for broker in _split(value))
+
+
+def _topic(value: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,249}", value, re.ASCII):
+        raise ValueError(f"{value!r} is not a topic name: use letters, digits, '.', '_' and '-'")
+    return value
+
+
+def _device(value: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", value):
+        raise ValueError(f"{value!r} is not auto, cpu, cuda or cuda:N")
+    return value
+
+
+Listed = BeforeValidator(_split)
+File = Annotated[Path, AfterValidator(Path.expanduser)]
+Moment = Annotated[float, BeforeValidator(_moment)]
+Brokers = Annotated[str, BeforeValidator(_brokers)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Address = Annotated[str, AfterValidator(_address)]
+Device = Annotated[str, AfterValidator(_device)]
+Topic = Annotated[str, AfterValidator(_topic)]
+
+
+class Settings(BaseModel):
+    # The docstring under a field is its help.
+    model_config = ConfigDict(
+        frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True, defer_build=True
+    )
+
+    positional: ClassVar[tuple[str, ...]] = ()

@@ -1,0 +1,135 @@
+"""The settings of each command."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from monitor.settings.analysis import AnalysisSettings, AnnotationSettings
+from monitor.settings.base import Address, Brokers, File, Listed, Settings, Topic
+from monitor.settings.inputs import EngineSettings, ModelSettings, SourceSettings, TableSettings
+
+
+class DemoSettings(Settings):
+    """Watch a drift on drawn scenes get explained."""
+
+    keep: File | None = None
+    """A new folder in which to keep the scenes, the weights and the baseline."""
+
+
+class FitSettings(AnnotationSettings, ModelSettings, SourceSettings):
+    """Learn what normal looks like, and write a baseline."""
+
+    positional = ("images",)
+
+    model: str
+    """timm:NAME, torchvision:NAME, module:factory or a .pt2 file."""
+    classes: Annotated[list[str], Listed] | None = None
+    """The names of the model's outputs, as A,B,..."""
+    out: File
+    """A new folder for the baseline."""
+
+
+class EncodeSettings(ModelSettings, SourceSettings):
+    """Run the model once, and keep the observations in a file for `fit` and `replay`."""
+
+    positional = ("images",)
+
+    baseline: File | None = None
+    """Use this baseline's model and preprocessing instead of --model."""
+    out: File
+    """A new file for the observations."""
+
+    @model_validator(mode="after")
+    def _has_one_model(self) -> Self:
+        if not self.model and not self.baseline:
+            raise ValueError("give --model or --baseline")
+        own = self.model_fields_set & (
+            ModelSettings.model_fields.keys() - EngineSettings.model_fields.keys()
+        )
+        if self.baseline and own:
+            raise ValueError(f"--baseline fixes the model; leave out --{min(own)}")
+        return self
+
+
+class ReplaySettings(AnalysisSettings, SourceSettings):
+    """Analyse stored images as if they were the stream."""
+
+    positional = ("baseline", "images")
+
+    as_json: bool = Field(default=False, alias="json")
+    """Print the result as JSON."""
+    fail_on_drift: bool = False
+    """Exit with 1 if there was an incident."""
+
+
+class AuditSettings(AnnotationSettings, EngineSettings, SourceSettings):
+    """Show what the classifier relies on, and which part of it fails under drift."""
+
+    positional = ("baseline", "images")
+    needs_source = False
+
+    baseline: File
+    """The folder that `fit` wrote. The rule settings default to those it was fitted with."""
+    images: File | None = None
+    """A folder of images or a file from `encode`. By default the reference's held-out half."""
+    rulebook: Literal["model", "drift"] | None = None
+    """model or drift. By default model, and both with --drifted."""
+    drifted: str | None = None
+    """The table's yes/no column that flags drifted images."""
+    concepts: Literal["supplied", "inferred"] | None = None
+    """supplied or inferred. By default supplied, unless --head is given or the images lack them."""
+    trace: str | None = None
+    """The id of an image to follow to its rule."""
+    report: File | None = None
+    """Also write this HTML file."""
+    as_json: bool = Field(default=False, alias="json")
+    """Print the result as JSON."""
+
+    @model_validator(mode="after")
+    def _has_flags_for_drift(self) -> Self:
+        if self.rulebook == "drift" and not self.drifted:
+            raise ValueError("--rulebook drift needs --drifted COLUMN to say which images drifted")
+        return self
+
+
+class RunSettings(AnalysisSettings):
+    """Watch a topic, and serve metrics."""
+
+    positional = ("baseline",)
+
+    brokers: Brokers
+    """Kafka, as HOST:PORT[,HOST:PORT...]."""
+    topic: Topic
+    """The topic of images."""
+    listen: Address = "127.0.0.1:9731"
+    """Where to serve HTTP, as HOST:PORT."""
+    stream: str | None = None
+    """The metrics' stream label. By default the topic."""
+    group: str | None = None
+    """The consumer group that holds the offsets. By default driftwhy-STREAM."""
+    from_beginning: bool = False
+    """Read the whole topic, instead of starting at the group's offsets or the end."""
+
+
+class SendSettings(TableSettings):
+    """Put a folder of images on a topic."""
+
+    positional = ("images",)
+
+    images: File
+    """A folder of images."""
+    brokers: Brokers
+    """Kafka, as HOST:PORT[,HOST:PORT...]."""
+    topic: Topic
+    """The topic to send to."""
+
+
+COMMANDS: dict[str, type[Settings]] = {
+    "demo": DemoSettings,
+    "fit": FitSettings,
+    "replay": ReplaySettings,
+    "run": RunSettings,
+    "send": SendSettings,
+    "audit": AuditSettings,
+    "encode": EncodeSettings,
+}

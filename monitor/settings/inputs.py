@@ -1,0 +1,74 @@
+"""Settings that say which model to run, and on which images."""
+
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from monitor.encoding.spec import Interpolation
+from monitor.settings.base import Brokers, Device, File, Listed, Moment, Settings, Topic
+
+
+class EngineSettings(Settings):
+    weights: File | None = None
+    """The model's state dict, as safetensors or PyTorch. With a baseline, it must match."""
+    device: Device = "auto"
+    """auto, cpu, cuda or cuda:N."""
+    batch_size: PositiveInt = 32
+    """Images per forward pass."""
+
+
+class ModelSettings(EngineSettings):
+    model: str | None = None
+    """timm:NAME, torchvision:NAME, module:factory or a .pt2 file."""
+    layer: str | None = None
+    """The module whose output is the feature map. By default it is found."""
+    size: Annotated[list[PositiveInt], Listed, Field(min_length=1, max_length=2)] | None = None
+    """The model's input, as SIDE or HEIGHT,WIDTH."""
+    resize: Annotated[int, Field(ge=0)] | None = None
+    """The shorter side before the centre crop; 0 stretches the whole image instead."""
+    interpolation: Interpolation | None = None
+    """nearest, bilinear, bicubic or lanczos."""
+    mean: Annotated[list[float], Listed] | None = None
+    """R,G,B subtracted from pixels that run from 0 to 1. One value means greyscale input."""
+    std: Annotated[list[PositiveFloat], Listed] | None = None
+    """R,G,B that the pixels are then divided by."""
+
+
+class TableSettings(Settings):
+    table: File | None = None
+    """A CSV file whose rows select, order and annotate the images."""
+    label: str | None = None
+    """The table's column of true classes, which is never a concept. By default `label`."""
+
+
+class SourceSettings(TableSettings):
+    needs_source: ClassVar[bool] = True
+
+    images: File | None = None
+    """A folder of images, or a file from `encode`. Leave it out to read a topic."""
+    brokers: Brokers | None = None
+    """Kafka, as HOST:PORT[,HOST:PORT...]."""
+    topic: Topic | None = None
+    """The topic to read a time range of."""
+    since: Moment | None = None
+    """The start of the range: ISO 8601, a Unix time, or an age such as 90m, 24h or 7d."""
+    until: Moment | None = None
+    """The end of the range, which is not included."""
+    sample: PositiveInt | None = None
+    """Use this many images, spread evenly over keys and time."""
+
+    @property
+    def has_source(self) -> bool:
+        return bool(self.images or (self.brokers and self.topic))
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.needs_source and not self.has_source:
+            raise ValueError("give IMAGES, or --brokers and --topic")
+        if self.images and (self.since or self.until):
+            raise ValueError("--since and --until select from a topic; leave out IMAGES or them")
+        if self.table and not self.images:
+            raise ValueError("--table describes IMAGES; a topic's concepts are in its headers")
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("--since must be before --until")
+        return self

@@ -1,0 +1,1 @@
+"""The lens: a vision-language model that answers prompts about a sample of the images."""

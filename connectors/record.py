@@ -5,8 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal
+
+import numpy as np
 
 Value = bool | int | float | str
+Scale = Literal["auto", "0-255", "0-1", "preprocessed"]
 
 FLAGS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
 
@@ -21,27 +25,40 @@ class Position:
     index: int = 0
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Tensor:
+    """An image that came as numbers: height × width × 1, 3 or 4 channels."""
+
+    values: np.ndarray
+    scale: Scale = "auto"
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
-    """An encoded image and what came with it. A concept that is not in `concepts` is unknown."""
+    """An image and what came with it. A concept that is not in `concepts` is unknown."""
 
     position: Position
     id: str
-    image: bytes | Path | None  # None for a record that is not meant to hold one
+    image: bytes | Path | Tensor | None  # None for a record that is not meant to hold one
     key: str | None = None
     time: float | None = None
     label: str | None = None
     concepts: Mapping[str, Value] = field(default_factory=dict)
-    problem: str | None = None  # why the source could not make sense of it
+    problem: str | None = None  # why the source could not make sense of it, or passed it over
 
     def read(self) -> bytes:
+        if isinstance(self.image, Tensor):
+            return self.image.values.tobytes()
         return self.image.read_bytes() if isinstance(self.image, Path) else self.image or b""
 
     @property
     def place(self) -> str:
         """Words that let a person find the record."""
         at = self.position
-        return f"{at.topic} partition {at.partition} offset {at.offset}" if at.topic else self.id
+        if not at.topic:
+            return self.id
+        within = f" image {at.index}" if at.index else ""
+        return f"{at.topic} partition {at.partition} offset {at.offset}{within}"
 
 
 @lru_cache(maxsize=4096)

@@ -2,15 +2,21 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from connectors.cells import UNKNOWN, typed
 from connectors.errors import InputError
+from connectors.limits import MAX_CONCEPTS
+from connectors.parquet import is_parquet, read_parquet
 from connectors.record import Value
 from connectors.times import parse_time
+
+log = logging.getLogger(__name__)
 
 DELIMITERS = ",;\t|"
 # CelebA's list_attr_celeba.txt: a count, the names, then each file and its values, with spaces.
@@ -27,8 +33,10 @@ class Row:
     concepts: dict[str, Value]
 
 
-def read_table(path: Path, label_column: str | None = None) -> list[Row]:
-    """Read a CSV file. Columns other than file, key, time and the label are concepts."""
+def read_table(
+    path: Path, label_column: str | None = None, ignore: Collection[str] = ()
+) -> list[Row]:
+    """Read a CSV or Parquet file. Columns other than file, key, time and the label are concepts."""
     lines, columns = read_columns(path, "file")
     by_role = {name.lower(): name for name in columns}
 
@@ -37,9 +45,17 @@ def read_table(path: Path, label_column: str | None = None) -> list[Row]:
 
     if label_column and label_column.lower() not in by_role:
         raise InputError(f"{path} has no column {label_column!r}; it has {', '.join(columns)}")
-    files, keys, times = take("file"), take("key"), take("time")
-    labels = take(label_column or "label")
-    take("label")  # never a concept, even when another column is the label
+    files = take("file")
+    named_labels = take(label_column) if label_column else None
+    for name in filter(None, ignore):
+        if name.lower() not in by_role:
+            log.warning("--ignore: %s has no column %r", path, name)
+        take(name)
+    # `label` is never a concept, even when another column is the label.
+    keys, times, labels = take("key"), take("time"), take("label")
+    labels = named_labels or labels
+    if len(columns) > MAX_CONCEPTS:
+        raise InputError(f"{path} has more than {MAX_CONCEPTS} concept columns; see --ignore")
     values = {name: typed(cells, f"{path}: the column {name}") for name, cells in columns.items()}
     rows = []
     for i, line in enumerate(lines):
@@ -80,11 +96,19 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+        raise InputError(
+            f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, as CSV UTF-8)"
+        ) from None
 
 
 def _read_rows(path: Path, required: str) -> list[tuple[int, list[str]]]:
     """Return the rows that are not blank, from the header on: the first to name `required`."""
+    no_column = InputError(f"{path} has no column named {required!r} to say what each row is about")
+    if is_parquet(path):
+        rows = [(number, cells) for number, cells in enumerate(read_parquet(path)) if any(cells)]
+        if not rows or required not in map(str.lower, rows[0][1]):
+            raise no_column
+        return rows
     text = read_text(path)
     if CELEBA.match(text):
         _, names, *body = (line.split() for line in text.split("\n"))
@@ -102,4 +126,4 @@ def _read_rows(path: Path, required: str) -> list[tuple[int, list[str]]]:
                     f"{path}, line {skipped + reader.line_num}: {error}; check the quotes"
                 ) from None
             return [(number, cells) for number, cells in rows if any(cells)]
-    raise InputError(f"{path} has no column named {required!r} to say what each row is about")
+    raise no_column

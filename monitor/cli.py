@@ -12,12 +12,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
 from connectors.errors import InputError
-from monitor.settings.base import Settings
+from monitor.settings.base import REPEATED, Settings
 from monitor.settings.commands import COMMANDS
+from monitor.settings.inputs import SourceSettings
 
 PRECEDENCE = "Each option is also a variable (DRIFTWHY_BATCH_SIZE) and a key of the --config file."
 
@@ -34,6 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("kafka.cluster").setLevel(logging.CRITICAL)
     try:
         settings = resolve(COMMANDS[command], flags, os.environ)
+        if isinstance(settings, SourceSettings) and settings.has_source and not settings.images:
+            from monitor.topics import check_topics
+
+            check_topics(settings)
         # Imported late, because torch and the rest take seconds to load.
         return importlib.import_module(f"monitor.commands.{command}").main(settings)
     except (InputError, OSError) as error:
@@ -50,11 +55,17 @@ def resolve(
     config = flags.get("config") or environment.get("DRIFTWHY_CONFIG")
     in_file = _read_config(Path(config).expanduser()) if config else {}
     values, origins = {}, {}
-    for name in _fields(kind):
+    for name, field in _fields(kind).items():
         variable = f"DRIFTWHY_{name.upper()}"
         origins[name] = name.upper() if name in kind.positional else _flag(name)
         if flags.get(name) is not None:
+            if _is_secret(field):
+                raise InputError(
+                    f"other users can read a command line; give {_flag(name)}-file or {variable}"
+                )
             values[name] = flags[name]
+            if REPEATED in field.metadata and isinstance(flags[name], list):
+                values[name] = ",".join(flags[name])
         elif environment.get(variable):
             values[name], origins[name] = environment[variable], variable
         elif name in in_file:
@@ -66,7 +77,8 @@ def resolve(
         if error["type"] == "missing":
             raise InputError(f"{origins[str(error['loc'][0])]} is required") from None
         where = f"{origins[str(error['loc'][0])]}: " if error["loc"] else ""
-        cause = error.get("ctx", {}).get("error") or f"{error['msg']}, not {error['input']!r}"
+        shown = "" if "password" in where.lower() else f", not {error['input']!r}"
+        cause = error.get("ctx", {}).get("error") or f"{error['msg']}{shown}"
         raise InputError(f"{where}{cause}") from None
 
 
@@ -76,10 +88,14 @@ def _read_config(path: Path) -> dict[str, Any]:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
-    values = {key.lower().replace("-", "_"): value for key, value in document.items()}
+    values = {}
     known = {name for kind in COMMANDS.values() for name in _fields(kind)}
-    for key, value in values.items():
-        if isinstance(value, dict):
+    for written, value in document.items():
+        key = written.lower().replace("-", "_")
+        if key in values:
+            raise InputError(f"{path} sets {key} twice")
+        values[key] = value
+        if isinstance(value, dict) and key not in ("match", "kafka_option"):
             raise InputError(f"{path} has a section [{key}]; write all settings at the top level")
         if key not in known:
             hint = "".join(f"; did you mean {n}?" for n in difflib.get_close_matches(key, known, 1))
@@ -106,7 +122,9 @@ def _parser() -> argparse.ArgumentParser:
                 name, nargs="?", metavar=name.upper(), help=_help(fields.pop(name))
             )
         for name, field in sorted(fields.items(), key=lambda item: not item[1].is_required()):
-            action = argparse.BooleanOptionalAction if field.annotation is bool else "store"
+            action: Any = "append" if REPEATED in field.metadata else "store"
+            if field.annotation is bool:
+                action = argparse.BooleanOptionalAction
             options.add_argument(_flag(name), action=action, help=_help(field))
         options.add_argument("--config", help="A TOML file of settings.")
     return parser
@@ -120,7 +138,13 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+def _is_secret(field: FieldInfo) -> bool:
+    return field.annotation == SecretStr | None
+
+
 def _help(field: FieldInfo) -> str:
+    if _is_secret(field):
+        return argparse.SUPPRESS
     if field.is_required():
         return f"{field.description} Required."
     return (

@@ -27,7 +27,7 @@ class ConceptCheck:
                 if name in self._warned or len(self._warned) == MAX_WARNINGS:
                     continue
                 if name not in self._is_text:
-                    problem = "the reference has no column of exactly that name"
+                    problem = "the reference has no such column, or only as an id"
                 elif not self._is_text[name] and math.isnan(as_number(value)):
                     problem = f"{value!r} is not a number or a yes/no, as it is in the reference"
                 else:

@@ -16,14 +16,18 @@ from connectors.record import Record
 from connectors.table import Row, read_table
 from monitor import archive
 from monitor.encoding.spec import EncoderSpec
+from monitor.identifiers import without_concepts
 from monitor.observation import Batch, Observations, objects
 from monitor.sampling import even_sample
 from monitor.settings.inputs import SourceSettings, TableSettings
+from monitor.topics import cluster, reader, topic_names
 
 if TYPE_CHECKING:
     from monitor.encoding.encoder import Encoder
 
 log = logging.getLogger(__name__)
+
+TRY_PEEK = "`driftwhy peek` names the setting to change"
 
 
 @dataclass(frozen=True)
@@ -68,9 +72,8 @@ class Encoded:
 def open_source(settings: SourceSettings, topic_sample: int | None = None) -> Images | Encoded:
     """Open what the settings name. `topic_sample` is the default `--sample` for a topic."""
     if not settings.images:
-        assert settings.brokers
-        assert settings.topic
-        past = TopicRange(settings.brokers, settings.topic, settings.since, settings.until)
+        source = (cluster(settings), topic_names(settings), reader(settings))
+        past = TopicRange(*source, settings.since, settings.until)
         log.info("scanning topic %s", settings.topic)
         images = _sampled(past, settings.sample or topic_sample)
         if not images.count:
@@ -78,12 +81,16 @@ def open_source(settings: SourceSettings, topic_sample: int | None = None) -> Im
         return images
     if not settings.images.is_file():
         return _sampled(read_folder(settings.images, table_rows(settings)), settings.sample)
-    if settings.images.suffix.lower() == ".csv":
+    if settings.images.suffix.lower() in (".csv", ".tsv", ".parquet"):
         raise InputError(f"IMAGES is the folder of images; give {settings.images} as --table")
     encoded = Encoded.load(settings.images)
     batch = encoded.batch
     if rows := table_rows(settings):
         batch = Batch(_annotated(batch.observations, rows, settings.images))
+    elif ignored := {name.lower() for name in settings.ignore}:
+        seen = without_concepts(batch.observations, ignored)
+        keys = np.full(len(seen), None) if "key" in ignored else seen.keys
+        batch = replace(batch, observations=replace(seen, keys=keys))
     if settings.sample:
         seen = batch.observations
         batch = Batch(seen[even_sample(seen.keys.tolist(), seen.times.tolist(), settings.sample)])
@@ -93,19 +100,26 @@ def open_source(settings: SourceSettings, topic_sample: int | None = None) -> Im
 def table_rows(settings: TableSettings) -> list[Row] | None:
     if settings.label and not settings.table:
         raise InputError("--label names a column of --table, which was not given")
-    return read_table(settings.table, settings.label) if settings.table else None
+    return read_table(settings.table, settings.label, settings.ignore) if settings.table else None
 
 
 def _sampled(records: Iterable[Record], size: int | None) -> Images:
     """Go through the records once to choose, so that only the chosen need be kept or decoded."""
-    keys, times = [], []
-    for record in records:
-        keys.append(record.key)
-        times.append(record.time)
+    numbers, keys, times, count, problem = [], [], [], 0, None
+    for count, record in enumerate(records, 1):
+        # Responses and other models' records must not take places in the sample.
+        if record.problem:
+            problem = problem or f"{record.place}: {record.problem}"
+        else:
+            numbers.append(count - 1)
+            keys.append(record.key)
+            times.append(record.time)
+    if problem and not numbers:
+        raise InputError(f"none of the {count} records is a usable image ({problem}); {TRY_PEEK}")
     if size is None or size >= len(keys):
-        return Images(records, len(keys))
-    log.info("sampling %d of %d records, evenly over keys and time", size, len(keys))
-    chosen = set(even_sample(keys, times, size).tolist())
+        return Images(records, count)
+    log.info("sampling %d of %d images, evenly over keys and time", size, len(keys))
+    chosen = {numbers[i] for i in even_sample(keys, times, size)}
     return Images((record for i, record in enumerate(records) if i in chosen), size)
 
 
@@ -116,10 +130,12 @@ def _annotated(observations: Observations, rows: list[Row], path: Path) -> Obser
         raise InputError(
             f"line {missing.line} of the table names {missing.file}, which is not in {path}"
         )
+    chosen = observations[np.array([index[row.file] for row in rows])]
+    has_labels = any(row.label for row in rows)
     return replace(
-        observations[np.array([index[row.file] for row in rows])],
+        chosen,
         keys=objects(row.key for row in rows),
         times=np.array([row.time for row in rows], dtype=float),
-        labels=objects(row.label for row in rows),
+        labels=objects(row.label for row in rows) if has_labels else chosen.labels,
         concepts=objects(row.concepts for row in rows),
     )

@@ -13,6 +13,7 @@ from monitor.drift.reference import Reference
 from tests import synthetic
 from tests.services.broker import create_topic, kafka
 from tests.services.processes import MissingProgramError
+from tests.services.security import Security
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -79,8 +80,13 @@ def demo_model(demo):
 
 
 @pytest.fixture(scope="session")
-def brokers(tmp_path_factory):
-    with kafka(tmp_path_factory.mktemp("kafka")) as address:
+def security(tmp_path_factory):
+    return Security(tmp_path_factory.mktemp("security"))
+
+
+@pytest.fixture(scope="session")
+def brokers(tmp_path_factory, security):
+    with kafka(tmp_path_factory.mktemp("kafka"), security) as address:
         yield address
 
 

@@ -1,1 +1,1 @@
-"""Kafka: following a topic, reading a time range of it, and sending to it."""
+"""Kafka: following topics, reading their past, and sending to one."""

@@ -7,16 +7,16 @@ from typing import Any
 from kafka.errors import KafkaError
 
 from connectors.errors import InputError
-from connectors.kafka import client
+from connectors.kafka.client import TIMEOUT_MS, Cluster
 from connectors.payloads.raw import to_message
 from connectors.record import Record
 
 IN_FLIGHT = 200
 
 
-def send(brokers: str, topic: str, records: Iterable[Record]) -> int:
+def send(cluster: Cluster, topic: str, records: Iterable[Record]) -> int:
     """Send the records in order, and return how many once the brokers have them all."""
-    producer = client.producer(brokers)
+    producer = cluster.producer()
     waiting: deque[tuple[Record, Any]] = deque()
     sent = 0
 
@@ -38,7 +38,7 @@ def send(brokers: str, topic: str, records: Iterable[Record]) -> int:
             settle(IN_FLIGHT)
         settle(0)
     except (KafkaError, ValueError) as error:
-        raise InputError(f"cannot send to topic {topic} at {brokers}: {error}") from None
+        raise InputError(f"cannot send to topic {topic} at {cluster.brokers}: {error}") from None
     finally:
-        producer.close(timeout=client.TIMEOUT_MS / 1000)
+        producer.close(timeout=TIMEOUT_MS / 1000)
     return sent

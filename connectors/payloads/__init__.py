@@ -1,1 +1,1 @@
-"""Kafka message formats, one module each."""
+"""Kafka message formats, one module each, and the reader that turns any of them into records."""

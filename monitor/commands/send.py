@@ -6,11 +6,12 @@ from connectors.folder import read_folder
 from connectors.kafka.send import send
 from monitor.settings.commands import SendSettings
 from monitor.sources import table_rows
+from monitor.topics import cluster
 
 
 def main(settings: SendSettings) -> int:
     records = read_folder(settings.images, table_rows(settings))
     with tqdm(records, unit=" images", disable=None, leave=False) as progress:
-        sent = send(settings.brokers, settings.topic, progress)
+        sent = send(cluster(settings), settings.topic, progress)
     print(f"Sent {sent} images to {settings.topic}.")
     return 0

@@ -1,28 +1,70 @@
-"""Encoded bytes to the pixels that a viewer shows."""
+"""A record's image as the pixels that a viewer shows."""
 
 import io
+from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+
+from connectors.errors import BadRecordError
+from connectors.limits import MAX_PIXELS
+from connectors.record import Record, Tensor
+from monitor.encoding.spec import Preprocessing
+from monitor.encoding.tensors import to_levels
 
 # Pillow hands some other formats to external programs, which a stream must not reach.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+TOO_LARGE = f"the image has more than {MAX_PIXELS:,} pixels"
 
 
-class UndecodableError(Exception):
-    pass
+class Picture(NamedTuple):
+    image: Image.Image
+    is_input: bool  # it was scaled and cropped for the model before it was sent
+
+
+def picture(record: Record, how: Preprocessing) -> Picture:
+    """Return any record's image in RGB, or raise `BadRecordError`. `how` undoes normalisation."""
+    if record.problem:
+        raise BadRecordError(record.problem)
+    if isinstance(record.image, Tensor):
+        levels, preprocessed = to_levels(record.image, how)
+        image = _on_white(Image.fromarray(levels[:, :, 0] if levels.shape[2] == 1 else levels))
+        return Picture(image, preprocessed and levels.shape[:2] == how.size)
+    try:
+        return Picture(decode(record.read()), False)
+    except OSError as error:
+        raise BadRecordError(str(error)) from None
 
 
 def decode(data: bytes) -> Image.Image:
     """Return upright 8-bit RGB, with transparency on white."""
     try:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(data), formats=FORMATS))
-        if image.mode.startswith("I"):
-            image = image.convert("I").point(lambda value: value / 257 + 0.5).convert("L")
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        return image.convert("RGB")
+        image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        return _on_white(_eight_bits(ImageOps.exif_transpose(image)))
     except UnidentifiedImageError:
-        raise UndecodableError(f"its {len(data)} bytes are not an image") from None
+        raise BadRecordError(f"its {len(data)} bytes are not an image") from None
+    except Image.DecompressionBombError:
+        raise BadRecordError(TOO_LARGE) from None
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files.
-        raise UndecodableError(f"the image is damaged: {error}") from None
+        raise BadRecordError(f"the image is damaged: {error}") from None
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Scale deep greyscale, which Pillow's own conversion would clip."""
+    if image.mode != "F" and not image.mode.startswith("I"):
+        return image
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+    white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+    levels = np.rint(values.clip(0, white) * (255 / white)).astype(np.uint8)
+    if "transparency" in image.info:
+        levels[values == image.info["transparency"]] = 255
+    return Image.fromarray(levels)
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")

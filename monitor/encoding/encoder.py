@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from connectors.errors import BadRecordError
 from connectors.record import Record
-from monitor.encoding.decode import UndecodableError, decode
+from monitor.encoding.decode import Picture, picture
 from monitor.encoding.engine import Engine, choose_device
 from monitor.encoding.models import Model, is_exported, load_model
 from monitor.encoding.preprocess import choose_preprocessing, to_pixels
@@ -20,8 +21,13 @@ from monitor.settings.inputs import EngineSettings, ModelSettings
 
 log = logging.getLogger(__name__)
 
+# After this many skipped records, only one in this many is logged.
+LOGGED = 100
+
 
 class Encoder:
+    """`pinned` is the spec of the reference that the observations will be compared with."""
+
     def __init__(
         self,
         name: str,
@@ -29,16 +35,22 @@ class Encoder:
         how: Preprocessing,
         taps: Taps | str | None,
         settings: EngineSettings,
+        multi_label: bool | None = None,
+        pinned: EncoderSpec | None = None,
     ) -> None:
         device = choose_device(settings.device)
         self.model = model
-        self._engine = Engine(model, how, taps, device)
+        self._engine = Engine(model, how, taps, device, multi_label)
         self._batch_size = settings.batch_size
+        self._pinned = pinned
+        self._skipped = 0
         self.spec = EncoderSpec(
             model=Path(name).name if is_exported(name) else name,
             weights_digest=model.weights_digest,
             preprocessing=how,
             taps=self._engine.taps,
+            multi_label=self._engine.multi_label,
+            resized=bool(pinned and pinned.resized),
         )
         # Also the shape of a batch in which no record was usable.
         self._blank = self._engine(np.zeros((1, *how.size, len(how.mean)), dtype=np.uint8))
@@ -51,8 +63,9 @@ class Encoder:
     @classmethod
     def from_settings(cls, name: str, settings: ModelSettings) -> "Encoder":
         model = load_model(name, settings.weights)
-        how = choose_preprocessing(model.preprocessing, settings)
-        return cls(name, model, how, settings.layer, settings)
+        how = choose_preprocessing(model.preprocessing, model.greyscale, settings)
+        multi_label = settings.multi_label or model.multi_label or None
+        return cls(name, model, how, settings.layer, settings, multi_label)
 
     @property
     def class_count(self) -> int:
@@ -73,17 +86,16 @@ class Encoder:
         kept, digests, pixels, properties = [], [], [], []
         for record in wanted:
             try:
-                if record.problem:
-                    raise UndecodableError(record.problem)
-                data = record.read()
-                image = decode(data)
-            except (UndecodableError, OSError) as error:
-                log.warning("skipped %s: %s", record.place, error)
+                seen, data = picture(record, self.spec.preprocessing), record.read()
+            except (BadRecordError, OSError) as error:
+                self._skip(record, str(error))
                 continue
             kept.append(record)
             digests.append(int.from_bytes(hashlib.blake2b(data, digest_size=8).digest()) >> 1)
-            pixels.append(to_pixels(image, self.spec.preprocessing))
-            properties.append(measure(image))
+            pixels.append(self._pixels(seen))
+            # The properties of a scaled copy differ from the originals', which would be drift.
+            comparable = not (seen.is_input and self._pinned and self._pinned.resized)
+            properties.append(measure(seen.image) if comparable else [np.nan] * len(PROPERTIES))
         outputs = self._engine(np.stack(pixels)) if kept else self._blank
         probabilities, embeddings, kernel_norms = (part[: len(kept)] for part in outputs)
         positions = [(r.position.partition, r.position.offset, r.position.index) for r in kept]
@@ -103,6 +115,22 @@ class Encoder:
         )
         finite = np.isfinite(np.hstack([probabilities, embeddings, kernel_norms])).all(axis=1)
         for row in np.flatnonzero(~finite):
-            log.warning("skipped %s: the model's output is not finite", kept[row].place)
+            self._skip(kept[row], "the model's output is not finite")
         skipped = len(wanted) - int(finite.sum())
         return Batch(observations[finite], skipped, filtered=len(records) - len(wanted))
+
+    def _pixels(self, seen: Picture) -> np.ndarray:
+        how = self.spec.preprocessing
+        if seen.is_input:
+            return to_pixels(seen.image, how.model_copy(update={"resize": 0}))
+        unchanged = seen.image.size[::-1] == how.size and how.resize in (0, min(how.size))
+        if not (unchanged or self.spec.resized):
+            self.spec = self.spec.model_copy(update={"resized": True})
+        return to_pixels(seen.image, how)
+
+    def _skip(self, record: Record, why: str) -> None:
+        self._skipped += 1
+        if self._skipped <= LOGGED:
+            log.warning("skipped %s: %s", record.place, why)
+        elif self._skipped % LOGGED == 0:
+            log.warning("skipped %d records so far, last %s: %s", self._skipped, record.place, why)

@@ -9,6 +9,7 @@ from connectors.errors import InputError
 from monitor.encoding.models import Model
 from monitor.encoding.preprocess import to_tensor
 from monitor.encoding.spec import Preprocessing, Taps
+from monitor.encoding.squashing import find_squashing
 from monitor.encoding.taps import find_taps, first_tensor
 
 
@@ -28,10 +29,19 @@ def choose_device(name: str) -> torch.device:
 
 
 class Engine:
-    """Eager float32 inference. `taps` may also name just the layer, or be None to find both."""
+    """Eager float32 inference.
+
+    `taps` may also name just the layer, or be None to find both. With `multi_label` None, a model
+    that ends in a sigmoid is taken to be one.
+    """
 
     def __init__(
-        self, model: Model, how: Preprocessing, taps: Taps | str | None, device: torch.device
+        self,
+        model: Model,
+        how: Preprocessing,
+        taps: Taps | str | None,
+        device: torch.device,
+        multi_label: bool | None,
     ) -> None:
         self._module = model.module.to(device)
         self._batch_sizes = model.batch_sizes
@@ -47,6 +57,7 @@ class Engine:
             self._attach()
             scores = self._run(pixels[:2])[0]
             beside_another = self._run(pixels[::2])[0]
+            self._squashing = find_squashing(lambda: self._run(pixels[:2])[0])
         except (RuntimeError, AssertionError, ValueError, TypeError) as error:
             raise InputError(
                 f"the model fails on {len(how.mean)}×{how.size[0]}×{how.size[1]} images; check "
@@ -59,15 +70,18 @@ class Engine:
                 "the model gives one image different outputs from call to call; if it is a .pt2 "
                 "file, export it after model.eval()"
             )
-        in_range = bool(((scores >= 0) & (scores <= 1)).all())
-        sums_to_one = bool(((scores.sum(dim=1) - 1).abs() < 1e-4).all())
-        self._gives_probabilities = scores.shape[1] > 1 and in_range and sums_to_one
+        if multi_label is None:
+            multi_label = self._squashing == "sigmoid"
+        self.multi_label = multi_label and scores.shape[1] > 1
+        if self.multi_label and self._squashing == "softmax":
+            raise InputError("the model ends in a softmax; leave out --multi-label")
 
     def __call__(self, pixels: np.ndarray) -> Outputs:
         scores, embeddings, norms = self._run(pixels)
-        if scores.shape[1] == 1:
-            scores = torch.cat([torch.zeros_like(scores), scores], dim=1)
-        if not self._gives_probabilities:
+        if self.multi_label or scores.shape[1] == 1:
+            scores = scores if self._squashing else scores.sigmoid()
+            scores = scores if self.multi_label else torch.cat([1 - scores, scores], dim=1)
+        elif self._squashing != "softmax":
             scores = scores.softmax(dim=1)
         return Outputs(*(part.float().cpu().numpy() for part in (scores, embeddings, norms)))
 

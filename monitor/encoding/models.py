@@ -12,9 +12,11 @@ import torch
 from torch import nn
 
 from connectors.errors import InputError
-from monitor.encoding.weights import State, digest, load_weights, read_weights
+from monitor.encoding import huggingface
+from monitor.encoding.checkpoints import State, read_weights
+from monitor.encoding.weights import digest, load_weights
 
-FORMS = "timm:NAME, torchvision:NAME, module:factory or a .pt2 file"
+FORMS = "timm:NAME, torchvision:NAME, hf:NAME, module:factory or a .pt2 file"
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,17 @@ class Model:
     weights_digest: str
     preprocessing: dict[str, Any] = field(default_factory=dict)  # the parts that it declares
     batch_sizes: tuple[int, float] = (1, math.inf)  # the least and the most that it accepts
+    greyscale: bool = False
+    config: Any = None  # a Hugging Face model's
+
+    @property
+    def classes(self) -> list[str] | None:
+        names = self.config and [name for _, name in sorted(self.config.id2label.items())]
+        return names if names and len(set(names)) == len(names) > 1 else None
+
+    @property
+    def multi_label(self) -> bool:
+        return bool(self.config and self.config.problem_type == "multi_label_classification")
 
 
 def is_exported(name: str) -> bool:
@@ -30,11 +43,11 @@ def is_exported(name: str) -> bool:
 
 
 def is_factory(name: str) -> bool:
-    return not is_exported(name) and not name.startswith(("timm:", "torchvision:"))
+    return not is_exported(name) and not name.startswith(("timm:", "torchvision:", "hf:"))
 
 
-def load_model(name: str, weights: Path | None) -> Model:
-    """Return the model in evaluation mode, on the CPU."""
+def load_model(name: str, weights: Path | None, config: Path | None = None) -> Model:
+    """Return the model in evaluation mode, on the CPU. `config` stands in for an hf: model's."""
     if is_exported(name):
         if weights:
             raise InputError(f"{name} holds its own weights; leave out --weights")
@@ -51,14 +64,25 @@ def load_model(name: str, weights: Path | None) -> Model:
                 module, declared = _timm(member, state)
             elif family == "torchvision":
                 module, declared = _torchvision(member, state)
+            elif family == "hf":
+                module, declared = huggingface.load(member, state, config)
             else:
                 module, declared = _factory(family, member)
+    except InputError:
+        raise
     except Exception as error:  # A factory is the user's code, and hubs fail in their own ways.
         raise InputError(f"cannot load the model {name}: {type(error).__name__}: {error}") from None
-    if weights and state is not None:
+    if weights and state is not None and family != "hf":
         load_weights(module, state, weights)
     module = module.cpu().float().eval().requires_grad_(False)
-    return Model(module, digest(module.state_dict()), declared)
+    first = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), None)
+    return Model(
+        module,
+        digest(module.state_dict()),
+        declared,
+        greyscale=first is not None and first.weight.shape[1] * first.groups == 1,
+        config=module.config if family == "hf" else None,
+    )
 
 
 def _timm(name: str, state: State | None) -> tuple[nn.Module, dict[str, Any]]:
@@ -117,7 +141,7 @@ def _exported(path: Path) -> Model:
             program = torch.export.load(path)
             (image,) = program.graph_signature.user_inputs
             node = next(node for node in program.graph.nodes if node.name == image)
-            batch, _, *size = node.meta["val"].shape
+            batch, channels, *size = node.meta["val"].shape
             # Only the unflattened form has modules to hook.
             module = torch.export.unflatten(program)
     except Exception as error:
@@ -130,4 +154,4 @@ def _exported(path: Path) -> Model:
     else:
         allowed = program.range_constraints[batch.node.expr]
         batch_sizes = (max(int(allowed.lower), 1), float(allowed.upper))
-    return Model(module, digest(program.state_dict), declared, batch_sizes)
+    return Model(module, digest(program.state_dict), declared, batch_sizes, str(channels) == "1")

@@ -22,10 +22,16 @@ ASSUMED: dict[str, Any] = {
 }
 
 
-def choose_preprocessing(declared: dict[str, Any], settings: ModelSettings) -> Preprocessing:
+def choose_preprocessing(
+    declared: dict[str, Any], greyscale: bool, settings: ModelSettings
+) -> Preprocessing:
     """Take each part from the settings, else from what the model declares, else from ImageNet."""
     given = settings.model_dump(include=set(ASSUMED), exclude_none=True)
     chosen = ASSUMED | declared
+    if greyscale and len(chosen["mean"]) > 1:
+        # What was published for three channels is only a guess for one.
+        declared = {name: part for name, part in declared.items() if name not in ("mean", "std")}
+        chosen |= {name: (round(float(np.mean(chosen[name])), 3),) for name in ("mean", "std")}
     if "size" in given:
         given["size"] = (given["size"][0], given["size"][-1])
         chosen["resize"] = round(chosen["resize"] * min(given["size"]) / min(chosen["size"]))

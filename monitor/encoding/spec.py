@@ -43,6 +43,10 @@ class EncoderSpec(BaseModel):
     preprocessing: Preprocessing
     taps: Taps
     engine: Literal["eager-fp32"] = "eager-fp32"
+    # If so, each probability is one label's sigmoid, and a row does not sum to one.
+    multi_label: bool = False
+    # Whether any image was scaled or cropped here, after its properties were measured.
+    resized: bool = True
 
     def require_same(self, other: "EncoderSpec", ours: str, theirs: str) -> None:
         """Refuse observations from another encoder, which would itself look like drift."""
@@ -51,6 +55,7 @@ class EncoderSpec(BaseModel):
             ("preprocessing", "preprocessing"),
             ("layer", "taps"),
             ("engine", "engine"),
+            ("--multi-label", "multi_label"),
         ):
             if getattr(self, field) != getattr(other, field):
                 raise InputError(

@@ -1,5 +1,6 @@
 """Finding where to read a model's features, by watching one forward pass."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,6 +44,8 @@ def find_taps(module: nn.Module, batch: torch.Tensor, layer: str | None) -> Taps
 
 
 def first_tensor(value: Any) -> torch.Tensor | None:
+    if isinstance(value, Mapping):
+        value = [value["logits"]] if "logits" in value else list(value.values())
     if isinstance(value, tuple | list) and value:
         value = value[0]
     return value if isinstance(value, torch.Tensor) else None

@@ -18,6 +18,19 @@ def _split(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _pairs(value: Any) -> list[tuple[str, str]]:
+    """Read NAME=VALUE items, or a TOML table. A comma parts items only if a NAME= follows it."""
+    if isinstance(value, dict):
+        if nested := [name for name, item in value.items() if isinstance(item, dict | list)]:
+            raise ValueError(f"{nested[0]} needs one value; put quotes around a name with dots")
+        value = [f"{n}={str(v).lower() if isinstance(v, bool) else v}" for n, v in value.items()]
+    items = re.split(r",(?=[^,=]+=)", value) if isinstance(value, str) else _split(value)
+    parts = [str(item).partition("=") for item in items]
+    if not all(name.strip() and equals for name, equals, _ in parts):
+        raise ValueError("write each as NAME=VALUE")
+    return [(name.strip(), text.strip()) for name, _, text in parts]
+
+
 def _moment(value: Any) -> float:
     if ago := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", str(value)):
         return time.time() - float(ago[1]) * SECONDS[ago[2]]
@@ -41,13 +54,22 @@ def _topic(value: str) -> str:
     return value
 
 
+def _topics(value: Any) -> str:
+    return ",".join(_topic(str(topic)) for topic in _split(value) or [""])
+
+
 def _device(value: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", value):
         raise ValueError(f"{value!r} is not auto, cpu, cuda or cuda:N")
     return value
 
 
+# Marks a setting whose flag may be given more than once.
+REPEATED = "repeated"
+
 Listed = BeforeValidator(_split)
+Names = Annotated[tuple[str, ...], Listed, REPEATED]
+Pairs = Annotated[tuple[tuple[str, str], ...], BeforeValidator(_pairs), REPEATED]
 File = Annotated[Path, AfterValidator(Path.expanduser)]
 Moment = Annotated[float, BeforeValidator(_moment)]
 Brokers = Annotated[str, BeforeValidator(_brokers)]
@@ -56,6 +78,7 @@ Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Address = Annotated[str, AfterValidator(_address)]
 Device = Annotated[str, AfterValidator(_device)]
 Topic = Annotated[str, AfterValidator(_topic)]
+Topics = Annotated[str, BeforeValidator(_topics)]
 
 
 class Settings(BaseModel):

@@ -5,7 +5,17 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from monitor.encoding.spec import Interpolation
-from monitor.settings.base import Brokers, Device, File, Listed, Moment, Settings, Topic
+from monitor.settings.base import (
+    REPEATED,
+    Brokers,
+    Device,
+    File,
+    Listed,
+    Moment,
+    Settings,
+    Topics,
+)
+from monitor.settings.kafka import IgnoreSettings, PayloadSettings
 
 
 class EngineSettings(Settings):
@@ -19,7 +29,9 @@ class EngineSettings(Settings):
 
 class ModelSettings(EngineSettings):
     model: str | None = None
-    """timm:NAME, torchvision:NAME, module:factory or a .pt2 file."""
+    """timm:NAME, torchvision:NAME, hf:NAME, module:factory or a .pt2 file."""
+    multi_label: bool = False
+    """The outputs are independent yes/no labels, and not classes of which one holds."""
     layer: str | None = None
     """The module whose output is the feature map. By default it is found."""
     size: Annotated[list[PositiveInt], Listed, Field(min_length=1, max_length=2)] | None = None
@@ -34,22 +46,22 @@ class ModelSettings(EngineSettings):
     """R,G,B that the pixels are then divided by."""
 
 
-class TableSettings(Settings):
+class TableSettings(IgnoreSettings):
     table: File | None = None
-    """A CSV file whose rows select, order and annotate the images."""
+    """A CSV or Parquet file whose rows select, order and annotate the images."""
     label: str | None = None
     """The table's column of true classes, which is never a concept. By default `label`."""
 
 
-class SourceSettings(TableSettings):
+class SourceSettings(PayloadSettings, TableSettings):
     needs_source: ClassVar[bool] = True
 
     images: File | None = None
     """A folder of images, or a file from `encode`. Leave it out to read a topic."""
     brokers: Brokers | None = None
     """Kafka, as HOST:PORT[,HOST:PORT...]."""
-    topic: Topic | None = None
-    """The topic to read a time range of."""
+    topic: Annotated[Topics | None, REPEATED] = None
+    """The topic to read a time range of, or several."""
     since: Moment | None = None
     """The start of the range: ISO 8601, a Unix time, or an age such as 90m, 24h or 7d."""
     until: Moment | None = None
@@ -68,7 +80,7 @@ class SourceSettings(TableSettings):
         if self.images and (self.since or self.until):
             raise ValueError("--since and --until select from a topic; leave out IMAGES or them")
         if self.table and not self.images:
-            raise ValueError("--table describes IMAGES; a topic's concepts are in its headers")
+            raise ValueError("--table describes IMAGES; for a topic, see --concept-from")
         if self.since and self.until and self.since >= self.until:
             raise ValueError("--since must be before --until")
         return self

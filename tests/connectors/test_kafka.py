@@ -1,3 +1,4 @@
+import random
 from contextlib import closing
 from dataclasses import replace
 
@@ -5,9 +6,11 @@ import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 
 from connectors.errors import InputError
+from connectors.kafka.client import Cluster
 from connectors.kafka.history import TopicRange
 from connectors.kafka.live import LiveTopic
 from connectors.kafka.send import send
+from connectors.payloads.reader import Reader
 from connectors.record import Position, Record
 from tests.services.broker import create_topic
 from tests.services.processes import wait_for
@@ -20,6 +23,14 @@ def records(numbers, size=1):
         Record(Position("", 0, 0), str(i), b"x" * size, f"camera{i % 7}", START + i)
         for i in numbers
     ]
+
+
+def past(brokers, topic, since=None, until=None):
+    return TopicRange(Cluster(brokers), [topic], Reader(), since, until)
+
+
+def follow(brokers, *topics, from_beginning, payload="raw"):
+    return closing(LiveTopic(Cluster(brokers), topics, Reader(payload), topics[0], from_beginning))
 
 
 def take(live, count):
@@ -35,8 +46,8 @@ def numbers(found):
 def test_a_record_arrives_as_it_was_sent(brokers, topic):
     concepts = {"hat": True, "färg": 'a "b"', "age": 2.5}
     sent = Record(Position(topic, 0, 0), "ä/1.png", b"\xff", "cäm", START + 0.5, None, concepts)
-    assert send(brokers, topic, [sent]) == 1
-    assert list(TopicRange(brokers, topic, None, None)) == [sent]
+    assert send(Cluster(brokers), topic, [sent]) == 1
+    assert list(past(brokers, topic)) == [sent]
 
 
 def test_records_from_other_producers(brokers, topic):
@@ -45,23 +56,23 @@ def test_records_from_other_producers(brokers, topic):
         producer.send(topic, None, key=b"gone")
         producer.send(topic, b"x", headers=[("concepts", b"[1]")])
         producer.send(topic, b"x", headers=[("concepts", b'{"a": null, "b": [1], "c": "d"}')])
-    bare, tombstone, broken, partial = TopicRange(brokers, topic, None, None)
+    bare, tombstone, broken, partial = past(brokers, topic)
     assert (bare.id, bare.key, bare.concepts) == (f"{topic}:0:0", "\\xff", {})
     assert tombstone.image is None
     assert "not a JSON object" in broken.problem
     assert partial.concepts == {"c": "d"}
 
 
-def test_a_range_is_merged_by_time_across_partitions_and_fetches(brokers):
+def test_a_spanis_merged_by_time_across_partitions_and_fetches(brokers):
     topic = create_topic(brokers, partitions=3)
-    send(brokers, topic, records(range(400), size=20_000))
-    past = TopicRange(brokers, topic, START + 50, START + 350)
-    send(brokers, topic, records([60]))
-    assert numbers(past) == numbers(past) == list(range(50, 350))
-    assert not list(TopicRange(brokers, topic, START + 1000, None))
+    send(Cluster(brokers), topic, records(range(400), size=20_000))
+    span = past(brokers, topic, START + 50, START + 350)
+    send(Cluster(brokers), topic, records([60]))
+    assert numbers(span) == numbers(span) == list(range(50, 350))
+    assert not list(past(brokers, topic, START + 1000, None))
 
 
-def test_a_range_passes_over_aborted_transactions(brokers, topic):
+def test_a_spanpasses_over_aborted_transactions(brokers, topic):
     with closing(KafkaProducer(bootstrap_servers=brokers, transactional_id=topic)) as producer:
         producer.init_transactions()
         for value, end in (
@@ -71,41 +82,70 @@ def test_a_range_passes_over_aborted_transactions(brokers, topic):
             producer.begin_transaction()
             producer.send(topic, value).get()
             end()
-    found = wait_for("the commit", lambda: list(TopicRange(brokers, topic, None, None)))
+    found = wait_for("the commit", lambda: list(past(brokers, topic)))
     assert [record.image for record in found] == [b"yes"]
 
 
 def test_following_starts_at_the_end_and_resumes_after_what_was_done(brokers, topic):
-    send(brokers, topic, records(range(5)))
-    with closing(LiveTopic(brokers, topic, topic, from_beginning=False)) as live:
-        send(brokers, topic, records(range(5, 10)))
+    send(Cluster(brokers), topic, records(range(5)))
+    with follow(brokers, topic, from_beginning=False) as live:
+        send(Cluster(brokers), topic, records(range(5, 10)))
         taken = take(live, 5)
         assert numbers(taken) == [5, 6, 7, 8, 9]
         live.done(taken[:3])
-    with closing(LiveTopic(brokers, topic, topic, from_beginning=False)) as live:
+    with follow(brokers, topic, from_beginning=False) as live:
         assert numbers(take(live, 2)) == [8, 9]
-    with closing(LiveTopic(brokers, topic, topic, from_beginning=True)) as live:
+    with follow(brokers, topic, from_beginning=True) as live:
         assert numbers(take(live, 10)) == list(range(10))
 
 
 def test_following_waits_for_the_topic_and_misses_none_of_it(brokers):
-    with closing(LiveTopic(brokers, "late", "late", from_beginning=False)) as live:
+    with follow(brokers, "late", from_beginning=False) as live:
         assert (live.poll(), live.consuming) == ([], False)
-        send(brokers, create_topic(brokers, 3, "late"), records(range(30)))
+        send(Cluster(brokers), create_topic(brokers, 3, "late"), records(range(30)))
         assert sorted(numbers(take(live, 30))) == list(range(30))
         assert live.consuming
 
 
-def test_reading_a_range_joins_no_group(brokers, topic):
-    send(brokers, topic, records(range(3)))
+def test_reading_a_spanjoins_no_group(brokers, topic):
+    send(Cluster(brokers), topic, records(range(3)))
     with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
         before = admin.list_groups()
-        assert len(list(TopicRange(brokers, topic, None, None))) == 3
+        assert len(list(past(brokers, topic))) == 3
         assert admin.list_groups() == before
 
 
 def test_failures_name_their_cause(brokers, topic):
     with pytest.raises(InputError, match="topic nowhere does not exist"):
-        TopicRange(brokers, "nowhere", None, None)
+        past(brokers, "nowhere")
     with pytest.raises(InputError, match=r"refused huge\.png"):
-        send(brokers, topic, [replace(records([0], size=2 << 20)[0], id="huge.png")])
+        send(Cluster(brokers), topic, [replace(records([0], size=9 << 20)[0], id="huge.png")])
+
+
+def test_every_compression_and_records_over_a_mebibyte(brokers, topic):
+    sent = [random.Random(i).randbytes(1_500_000) + bytes(500_000) for i in range(4)]
+    for codec, value in zip(("gzip", "snappy", "lz4", "zstd"), sent, strict=True):
+        with closing(Cluster(brokers, {"compression_type": codec}).producer()) as producer:
+            producer.send(topic, value).get()
+    assert [record.image for record in past(brokers, topic)] == sent
+    with follow(brokers, topic, from_beginning=True) as live:
+        assert [record.image for record in take(live, 4)] == sent
+
+
+def test_several_topics_are_one_stream(brokers, topic):
+    other = create_topic(brokers, partitions=2)
+    send(Cluster(brokers), topic, records(range(0, 20, 2)))
+    send(Cluster(brokers), other, records(range(1, 20, 2)))
+    assert numbers(TopicRange(Cluster(brokers), [topic, other], Reader())) == list(range(20))
+    with follow(brokers, topic, other, "absent", from_beginning=True) as live:
+        assert sorted(numbers(take(live, 20))) == list(range(20))
+
+
+def test_a_batch_that_was_left_half_done_is_read_again(brokers, topic):
+    with closing(KafkaProducer(bootstrap_servers=brokers)) as producer:
+        for ids in (b"[0, 1]", b"[2, 3]"):
+            producer.send(topic, b'{"image": ["eA==", "eA=="], "id": %s}' % ids)
+    with follow(brokers, topic, from_beginning=True, payload="json") as live:
+        live.done(take(live, 4)[:3])
+    with follow(brokers, topic, from_beginning=False, payload="json") as live:
+        assert numbers(take(live, 2)) == [2, 3]

@@ -162,7 +162,8 @@ def test_both_weight_formats_are_the_same_weights(tmp_path):
     ("content", "message"),
     [
         (small(), "not a state dict"),
-        ({"epoch": 3, "model": small().state_dict()}, "more than a state dict"),
+        ({"epoch": 3}, "not a state dict"),
+        ({"ema": small().state_dict(), "raw": small().state_dict()}, "several state dicts"),
         (small().features.state_dict(), "missing, such as features.0.weight"),
         (small().state_dict() | {"fc.weight": torch.zeros(3, 9)}, "size mismatch for fc.weight"),
     ],

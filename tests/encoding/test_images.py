@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageFilter
 
-from monitor.encoding.decode import UndecodableError, decode
+from connectors.errors import BadRecordError
+from monitor.encoding.decode import decode
 from monitor.encoding.properties import measure
 from monitor.observation import PROPERTIES
 
@@ -45,13 +46,13 @@ def test_damaged_files_decode_or_are_refused(kind, at, junk):
     data = encoded(TILES, kind)
     try:
         mode = decode(data[:at] + junk + data[at + 3 :]).mode
-    except UndecodableError:
+    except BadRecordError:
         return
     assert mode == "RGB"
 
 
 def test_a_truncated_image_is_refused():
-    with pytest.raises(UndecodableError, match="damaged"):
+    with pytest.raises(BadRecordError, match="damaged"):
         decode(encoded(PICTURE, "JPEG")[:-300])
 
 

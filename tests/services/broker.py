@@ -16,7 +16,9 @@ PROPERTIES = """
 process.roles=broker,controller
 node.id=1
 controller.quorum.bootstrap.servers=127.0.0.1:{controller}
-listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}
+listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}{listeners}
+advertised.listeners=PLAINTEXT://127.0.0.1:{port}{advertised}
+message.max.bytes=8000000
 controller.listener.names=CONTROLLER
 log.dirs={folder}/data
 log.retention.ms=-1
@@ -29,14 +31,17 @@ transaction.state.log.num.partitions=1
 
 
 @contextmanager
-def kafka(folder):
-    """Yield the broker's address."""
+def kafka(folder, security=None):
+    """Yield the address of the broker's plain listener. A `Security` adds others."""
     if not any(JARS.glob("kafka_*.jar")):
         raise MissingProgramError("Kafka's jars are missing: install Maven and run `make test`")
     java = [program("java"), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", f"{JARS}/*"]
     port, config = free_port(), folder / "kafka.properties"
-    config.write_text(PROPERTIES.format(port=port, controller=free_port(), folder=folder))
+    more = {part: getattr(security, part, "") for part in ("listeners", "advertised")}
+    properties = PROPERTIES.format(port=port, controller=free_port(), folder=folder, **more)
+    config.write_text(properties + (security.properties if security else ""))
     storage = ["kafka.tools.StorageTool", "format", "--standalone", "-c", config]
+    storage += security.users if security else []
     subprocess.run([*java, *storage, "-t", "A" * 21 + "g"], check=True, capture_output=True)
 
     def is_up():

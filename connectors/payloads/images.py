@@ -1,0 +1,69 @@
+"""An image as messages write it: encoded bytes, base64 text or numbers."""
+
+import binascii
+import re
+from typing import Any
+
+import numpy as np
+
+from connectors.errors import BadRecordError
+from connectors.record import Scale, Tensor
+
+DATA_URI = re.compile(rb"data:[^,]{0,200};base64,")
+# Every image format has a byte near its start that base64 lacks.
+BASE64_START = re.compile(rb"[\w+/=\r\n-]{64}")
+URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+
+def to_image(written: Any, scale: Scale) -> bytes | Tensor:
+    if isinstance(written, dict) and "b64" in written:
+        written = written["b64"]
+    if isinstance(written, str):
+        return from_base64(written.encode())
+    if isinstance(written, bytes):
+        is_text = DATA_URI.match(written) or BASE64_START.match(written)
+        return from_base64(written) if is_text else written
+    if not isinstance(written, list | np.ndarray):
+        raise BadRecordError("the image is neither base64 text nor an array; check --image-from")
+    return Tensor(_channels_last(to_array(written)), scale)
+
+
+def from_base64(text: bytes) -> bytes:
+    """Decode either alphabet, with or without padding, line breaks or a data URI's start."""
+    if start := DATA_URI.match(text):
+        text = text[start.end() :]
+    text = text.translate(URL_SAFE, b" \r\n=")
+    try:
+        return binascii.a2b_base64(text + b"=" * (-len(text) % 4), strict_mode=True)
+    except binascii.Error as error:
+        raise BadRecordError(f"the image is not base64: {error}") from None
+
+
+def to_array(numbers: Any) -> np.ndarray:
+    leaves = numbers
+    while isinstance(leaves, list) and leaves:
+        leaves = leaves[0]
+    try:
+        # The type is given, or one long text among the numbers would set the width of them all.
+        if isinstance(leaves, int | float | np.ndarray):
+            with np.errstate(over="ignore"):
+                return np.asarray(numbers, dtype=np.float32)
+    except (ValueError, TypeError, OverflowError):
+        pass
+    raise BadRecordError("the tensor is not a regular array of numbers")
+
+
+def is_one_image(shape: tuple[int, ...]) -> bool:
+    """Tell three axes with channels from a batch of greyscale images."""
+    return len(shape) == 3 and (shape[0] in (1, 3) or shape[2] in (1, 3, 4))
+
+
+def _channels_last(values: np.ndarray) -> np.ndarray:
+    shape = values.shape
+    if values.ndim == 4 and len(values) == 1:
+        values = values[0]
+    if values.ndim == 2:
+        values = values[:, :, None]
+    if not is_one_image(values.shape) or not values.size:
+        raise BadRecordError(f"a tensor of shape {list(shape)} is not an image")
+    return values if values.shape[2] in (1, 3, 4) else values.transpose(1, 2, 0)

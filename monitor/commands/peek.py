@@ -1,0 +1,20 @@
+"""`driftwhy peek`."""
+
+from connectors.errors import InputError
+from connectors.kafka.history import newest_messages
+from monitor.peek import advise, describe, understood
+from monitor.settings.commands import PeekSettings
+from monitor.topics import cluster, reader, topic_names
+
+
+def main(settings: PeekSettings) -> int:
+    messages = newest_messages(cluster(settings), topic_names(settings), settings.count)
+    if not messages:
+        raise InputError(f"topic {settings.topic} holds no records")
+    how = reader(settings)
+    for message in messages:
+        print("\n".join(describe(how, message)))
+    if not (images := understood(how, messages)):
+        raise InputError(f"no image in the last {len(messages)} records; {advise(how, messages)}")
+    print(f"\nUnderstood {images} images in the last {len(messages)} records.")
+    return 0

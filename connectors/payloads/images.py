@@ -23,9 +23,11 @@ def to_image(written: Any, scale: Scale) -> bytes | Tensor:
     if isinstance(written, bytes):
         is_text = DATA_URI.match(written) or BASE64_START.match(written)
         return from_base64(written) if is_text else written
-    if not isinstance(written, list | np.ndarray):
+    if isinstance(written, list):
+        written = to_array(written)
+    if not isinstance(written, np.ndarray):
         raise BadRecordError("the image is neither base64 text nor an array; check --image-from")
-    return Tensor(_channels_last(to_array(written)), scale)
+    return Tensor(_channels_last(written), scale)
 
 
 def from_base64(text: bytes) -> bytes:
@@ -40,14 +42,17 @@ def from_base64(text: bytes) -> bytes:
 
 
 def to_array(numbers: Any) -> np.ndarray:
-    leaves = numbers
-    while isinstance(leaves, list) and leaves:
-        leaves = leaves[0]
+    """Return integers from 0 to 255 as bytes, which leaves no doubt about their scale."""
+    first = numbers
+    while isinstance(first, list) and first:
+        first = first[0]
     try:
-        # The type is given, or one long text among the numbers would set the width of them all.
-        if isinstance(leaves, int | float | np.ndarray):
-            with np.errstate(over="ignore"):
-                return np.asarray(numbers, dtype=np.float32)
+        if isinstance(first, int | float):
+            with np.errstate(all="ignore"):
+                # Without a type, one long text among the numbers would set the width of them all.
+                values = np.asarray(numbers, dtype=np.float32)
+                levels = values.astype(np.uint8)
+            return levels if isinstance(first, int) and np.array_equal(levels, values) else values
     except (ValueError, TypeError, OverflowError):
         pass
     raise BadRecordError("the tensor is not a regular array of numbers")

@@ -46,7 +46,8 @@ class Input:
     @property
     def holds_images(self) -> bool:
         if self.datatype == "BYTES":
-            return any(len(str(e)) >= MIN_FILE for e in self.elements()[:1])
+            first = next(iter(self.elements()), b"")
+            return len(first if isinstance(first, bytes) else str(first)) >= MIN_FILE
         is_files = self.datatype == "UINT8" and self.shape[-1:] >= (MIN_FILE,)
         return len(self.shape) > 2 or is_files
 

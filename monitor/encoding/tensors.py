@@ -8,8 +8,8 @@ from monitor.encoding.spec import Preprocessing
 
 # How far past black and white bicubic scaling of floats may carry a value, in levels.
 OVERSHOOT = 48
-# The mean distance from a whole level is 0.25 for arbitrary numbers, and 0.03 after float16.
-ROUNDING = 0.08
+# How far from a whole level float16, or JSON with three decimals, may leave a value.
+ROUNDING = 0.15
 
 
 def to_levels(tensor: Tensor, how: Preprocessing) -> tuple[np.ndarray, bool]:
@@ -37,8 +37,9 @@ def to_levels(tensor: Tensor, how: Preprocessing) -> tuple[np.ndarray, bool]:
             f"the tensor's values, {values.min():g} to {values.max():g} in {values.shape[2]} "
             f"channels, do not fit --tensors {tensor.scale} and the baseline's --mean and --std"
         )
-    whole = (s for s, levels in fitting.items() if abs(levels - levels.round()).mean() < ROUNDING)
-    scale = next(whole, next(iter(fitting)))
+    whole = [s for s, levels in fitting.items() if abs(levels - levels.round()).max() < ROUNDING]
+    # With a deviation of 0.5 or 0.25, a bright preprocessed image gives whole levels as 0-1 too.
+    scale = "preprocessed" if "preprocessed" in whole else next(iter(whole or fitting))
     # A model that normalises for itself takes values from 0 to 1, so those are its input.
     takes_as_is = scale == "0-1" and set(how.mean) == {0} and set(how.std) == {1}
     levels = fitting[scale].round().clip(0, 255).astype(np.uint8)

@@ -63,7 +63,7 @@ def test_records_from_other_producers(brokers, topic):
     assert partial.concepts == {"c": "d"}
 
 
-def test_a_spanis_merged_by_time_across_partitions_and_fetches(brokers):
+def test_a_span_is_merged_by_time_across_partitions_and_fetches(brokers):
     topic = create_topic(brokers, partitions=3)
     send(Cluster(brokers), topic, records(range(400), size=20_000))
     span = past(brokers, topic, START + 50, START + 350)
@@ -72,7 +72,7 @@ def test_a_spanis_merged_by_time_across_partitions_and_fetches(brokers):
     assert not list(past(brokers, topic, START + 1000, None))
 
 
-def test_a_spanpasses_over_aborted_transactions(brokers, topic):
+def test_a_span_passes_over_aborted_transactions(brokers, topic):
     with closing(KafkaProducer(bootstrap_servers=brokers, transactional_id=topic)) as producer:
         producer.init_transactions()
         for value, end in (
@@ -107,7 +107,7 @@ def test_following_waits_for_the_topic_and_misses_none_of_it(brokers):
         assert live.consuming
 
 
-def test_reading_a_spanjoins_no_group(brokers, topic):
+def test_reading_a_span_joins_no_group(brokers, topic):
     send(Cluster(brokers), topic, records(range(3)))
     with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
         before = admin.list_groups()

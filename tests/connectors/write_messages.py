@@ -46,11 +46,19 @@ def messages():
         return InferResponse("r1", "cars", [scores])
 
     def events(name, body, kind="request"):
-        about = {"id": "r1", "source": "http://localhost:9081/", "inferenceservicename": "cars"}
-        event = CloudEvent(about | {"type": f"org.kubeflow.serving.inference.{kind}"}, body)
-        as_is = (lambda data: data) if isinstance(body, bytes) else None
-        for mode, write in (("binary", to_binary), ("structured", to_structured)):
-            message = write(event, data_marshaller=as_is or (mode == "binary" and json.dumps) or None)
+        is_json = not isinstance(body, bytes)
+        attributes = {
+            "id": "r1",
+            "source": "http://localhost:9081/",
+            "type": f"org.kubeflow.serving.inference.{kind}",
+            "datacontenttype": "application/json" if is_json else "application/octet-stream",
+            "inferenceservicename": "cars",
+        }
+        event = CloudEvent(attributes, body)
+        for mode, message in (
+            ("binary", to_binary(event, json.dumps if is_json else bytes)),
+            ("structured", to_structured(event)),
+        ):
             yield f"kserve {name}, {mode}", message.headers, message.value
 
     files = [png(pixels) for pixels in PIXELS]

@@ -1,0 +1,140 @@
+import base64
+import json
+
+import numpy as np
+import pytest
+
+from connectors.limits import MAX_CONCEPTS, MAX_IMAGES, MAX_NAME, MAX_RECORD_BYTES
+from connectors.payloads.reader import Reader
+from monitor.encoding.decode import picture
+from monitor.encoding.spec import Preprocessing
+from tests.connectors.messages import WRITTEN, infer_request, message, texts
+from tests.connectors.write_messages import MEAN, PIXELS, STD, b64, png
+
+HOW = Preprocessing(size=(5, 6), resize=0, interpolation="bilinear", mean=MEAN, std=STD)
+FILES = [png(pixels) for pixels in PIXELS]
+A, B = map(b64, FILES)
+
+
+def pixels(records):
+    return np.stack([picture(record, HOW).image for record in records])
+
+
+@pytest.mark.parametrize("name", [name for name in WRITTEN if "response" not in name])
+def test_requests_that_kserves_own_library_wrote(name):
+    reader = Reader(name.split()[0], key_from="camera", concept_from=[("wet", "rain")])
+    records = reader.read(WRITTEN[name])
+    assert np.array_equal(pixels(records), PIXELS)
+    assert [(r.id, r.position.index, r.key, r.concepts) for r in records] == [
+        ("r1#0", 0, "a", {"wet": True}),
+        ("r1#1", 1, "b", {"wet": True}),
+    ]
+
+
+@pytest.mark.parametrize("name", [name for name in WRITTEN if "response" in name])
+def test_responses_and_tombstones_are_passed_over(name):
+    for sent in (WRITTEN[name], message(WRITTEN[name].value), message(None)):
+        (record,) = Reader(name.split()[0]).read(sent)
+        assert record.image is None
+
+
+@pytest.mark.parametrize(
+    ("payload", "path", "value"),
+    [
+        ("json", None, {"image": [A, f"data:image/png;base64,{B}"]}),
+        ("json", None, [{"image": A}, {"image": {"b64": B}}]),
+        ("json", None, {"image": [base64.encodebytes(file).decode() for file in FILES]}),
+        ("json", None, {"image": [base64.urlsafe_b64encode(f).decode().strip("=") for f in FILES]}),
+        ("json", None, {"image": PIXELS.tolist()}),
+        ("json", None, {"image": (PIXELS / 255).transpose(0, 3, 1, 2).round(3).tolist()}),
+        ("json", "frames.png", {"frames": [{"png": A}, {"png": B}]}),
+        ("json", "$.frames[*].png", {"frames": [{"png": A}, {"png": B}]}),
+        ("json", "frame.png", {"frame.png": [A, B]}),
+        ("kserve", None, {"instances": [{"data": A}, {"image_bytes": {"b64": B}}]}),
+        ("kserve", None, {"instances": PIXELS.tolist()}),
+        ("kserve", "photo", {"instances": [{"photo": A, "data": 1}, {"photo": B}]}),
+        ("seldon", None, b"\0\0\0\0\x2a\0" + WRITTEN["seldon files, packed"].value),
+        ("seldon", None, WRITTEN["kserve V2 base64, binary"].value),
+        ("seldon", "b", infer_request(texts("a", [B, A]), texts("b", [A, B]))),
+        ("seldon", None, infer_request(texts("a", [A, B]), ("u", "BYTES", [1], b"\x14\0\0\0" * 6))),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_ways_to_write_the_same_images(payload, path, value):
+    assert np.array_equal(pixels(Reader(payload, path).read(message(value))), PIXELS)
+
+
+def test_each_image_of_a_batch_has_its_own_fields():
+    frames = [{"id": 1, "png": A, "tags": {"fog": True}}, {"id": 2, "png": B, "speed": 3.5}]
+    wanted = [("", "tags"), ("speed", "frames.speed"), ("site", "Site"), ("lane", "lanes")]
+    reader = Reader("json", "frames.png", key_from="about.camera", concept_from=wanted)
+    sent = message({"frames": frames, "about": {"camera": "c"}, "lanes": [4, 5]}, site="north")
+    assert [(r.id, r.key, r.concepts) for r in reader.read(sent)] == [
+        ("1", "c", {"fog": True, "site": "north", "lane": 4}),
+        ("2", "c", {"speed": 3.5, "site": "north", "lane": 5}),
+    ]
+
+
+def test_one_bad_image_leaves_the_rest_of_its_batch():
+    first, bad, last = Reader("kserve").read(message({"instances": [A, {"text": "?"}, B]}))
+    assert "--image-from" in bad.problem
+    assert np.array_equal(pixels([first, last]), PIXELS)
+    assert last.id == "t:0:7#2"
+
+
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [
+        ("kserve V1, binary", "Inferenceservicename"),
+        ("kserve V1, structured", "inferenceservicename"),
+        ("kserve V1, structured", "ce_inferenceservicename"),
+        ("seldon base64", "model_name"),
+    ],
+)
+def test_match_picks_one_models_records(name, field):
+    def wanted(*values):
+        reader = Reader(name.split()[0], match=[(field, value) for value in values])
+        return [record.image is not None for record in reader.read(WRITTEN[name])]
+
+    assert wanted("cars") == wanted("boats", "cars") == [True, True]
+    assert wanted("boats") == [False]
+
+
+def test_another_models_format_is_no_fault():
+    reader = Reader("kserve", match=[("model", "cars")])
+    assert reader.read(message(b"some text", model="chat"))[0].image is None
+    assert reader.read(message(b"some text", model="cars"))[0].image is not None
+
+
+def test_a_request_id_is_not_a_source():
+    value = WRITTEN["seldon base64"].value
+    keys = [Reader("seldon").read(message(value, key))[0].key for key in (b"r1", b"p.r1", b"gate")]
+    assert keys == [None, None, "gate"]
+
+
+def test_ignore_drops_concepts_and_the_key():
+    reader = Reader(ignore=frozenset({"frame", "key"}))
+    (record,) = reader.read(message(FILES[0], b"k", concepts='{"Frame": 1, "fog": false}'))
+    assert (record.key, record.concepts) == (None, {"fog": False})
+
+
+def many(count):
+    return json.dumps(dict.fromkeys(range(count), 1))
+
+
+@pytest.mark.parametrize(
+    ("payload", "of_size", "limit", "words"),
+    [
+        ("raw", lambda n: message(bytes(n)), MAX_RECORD_BYTES, "more than 64 MiB"),
+        ("raw", lambda n: message(b"x", concepts=many(n)), MAX_CONCEPTS, "1000 concepts"),
+        ("raw", lambda n: message(b"x", b"k" * n), MAX_NAME, "over 1024 characters"),
+        ("raw", lambda n: message(b"x", concepts=f'{{"{"c" * n}": 1}}'), MAX_NAME, "over 1024"),
+        ("json", lambda n: message({"image": ["eA"] * n}), MAX_IMAGES, "4096 images"),
+        ("json", lambda n: message(b"[" * n + b'{"image": "eA"}' + b"]" * n), 199, "recursion"),
+    ],
+)
+def test_a_record_is_read_up_to_each_limit_and_refused_past_it(payload, of_size, limit, words):
+    assert not any(record.problem for record in Reader(payload).read(of_size(limit)))
+    (refused,) = Reader(payload).read(of_size(limit + 1))
+    assert words in refused.problem
+    assert refused.image is not None  # so it counts as invalid, and not as filtered

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.naming import rank
 from benchmarks.report import print_table
 from benchmarks.streams import Scenario, read_scenarios, split, stream
 from monitor.drift.calibration import calibrate
@@ -45,7 +46,7 @@ def run(scenario: Scenario, seed: int, options: argparse.Namespace) -> Run | Non
     incidents = list({w.incident.id: w.incident for w in windows + later}.values())
     if not windows or len(incidents) != 1 or incidents[0].detected_at < BEFORE:
         return None
-    explainer = Explainer(reference, options.extractor)
+    explainer = Explainer(reference, options.extractor, parts.head.classes_)
     explanations: list[Explanation] = []
     for window in windows:
         explanations.append(explainer.explain(window, explanations[-1] if explanations else None))
@@ -54,19 +55,11 @@ def run(scenario: Scenario, seed: int, options: argparse.Namespace) -> Run | Non
     return Run(
         delay=incident.detected_at - BEFORE,
         onset_error=abs(incident.onset - BEFORE),
-        first_rank=_rank(scenario.cause, first),
-        rank=_rank(scenario.cause, explanations[-1]),
+        first_rank=rank(scenario.cause, first.antecedents),
+        rank=rank(scenario.cause, explanations[-1].antecedents),
         explanation=explanations[-1],
         to_resolve=np.inf if incident.resolved_at is None else incident.resolved_at - end,
     )
-
-
-def _rank(cause: str, explanation: Explanation) -> float:
-    for rank, antecedent in enumerate(explanation.antecedents, 1):
-        named = antecedent.concept.partition(" is ")[0].rpartition("=")[2]
-        if named == cause and not antecedent.negated:
-            return rank
-    return np.inf
 
 
 def scenario_row(scenario: Scenario, options: argparse.Namespace) -> list[object]:

@@ -31,8 +31,8 @@ class Split:
     drifted: Observations
 
 
-def read_scenarios(data: Path) -> list[Scenario]:
-    with (data / "scenarios.csv").open(encoding="utf-8") as file:
+def read_scenarios(data: Path, table: Path | None = None) -> list[Scenario]:
+    with (table or data / "scenarios.csv").open(encoding="utf-8") as file:
         return [Scenario(data / row.pop("data"), **row) for row in csv.DictReader(file)]
 
 

@@ -1,11 +1,12 @@
 """The status as Prometheus metrics."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from connectors.status import IncidentStatus, ModelRulebookStatus, Status
+from connectors.status import IncidentStatus, LabelStatus, ModelRulebookStatus, Status
 
 MAX_ANTECEDENTS = 10
 
@@ -24,18 +25,27 @@ class StatusCollector(Collector):
         yield from self._watcher(status)
         if incident := status.open_incident:
             yield from self._incident(incident)
+            yield from self._impact(incident)
+        if status.labels:
+            yield from self._labels(status.labels)
+        if lens := status.lens:
+            yield self._gauge("lens_info", "The lens in use.", [({"model": lens.model}, 1)])
+            yield self._counter(
+                "lens_images", "Images that the lens has read.", [({}, lens.images)]
+            )
         if status.model_rulebook:
             yield from self._model_rulebook(status.model_rulebook)
         yield from self._antecedents({"drift": incident, "model": status.model_rulebook})
 
     def _watcher(self, status: Status) -> Iterator[Metric]:
-        images = CounterMetricFamily(
-            "driftwhy_images", "Records read, by what became of them.", labels=["stream", "outcome"]
+        outcomes = {
+            "observed": status.images,
+            "invalid": status.skipped,
+            "filtered": status.filtered,
+        }
+        yield self._counter(
+            "images", "Records read, by what became of them.", _by("outcome", outcomes)
         )
-        images.add_metric([self._stream, "observed"], status.images)
-        images.add_metric([self._stream, "invalid"], status.skipped)
-        images.add_metric([self._stream, "filtered"], status.filtered)
-        yield images
         yield self._gauge(
             "baseline_info",
             "The baseline in use.",
@@ -44,7 +54,7 @@ class StatusCollector(Collector):
         yield self._gauge(
             "drift_score",
             "How far each signal is from the reference; 1 raises a suspicion.",
-            (({"signal": signal}, score) for signal, score in status.drift_scores.items()),
+            _by("signal", status.drift_scores),
         )
         incident = status.open_incident
         yield self._gauge("incident_open", "1 while an incident is open.", [({}, bool(incident))])
@@ -75,6 +85,46 @@ class StatusCollector(Collector):
             "The drift rules as text.",
             (({"rank": str(i), "rule": rule.text}, 1) for i, rule in enumerate(incident.rules, 1)),
         )
+        yield self._gauge(
+            "rule_explained_ratio",
+            "Share of the drift that a rule explains, beyond those before it.",
+            (({"rank": str(i)}, rule.explains) for i, rule in enumerate(incident.rules, 1)),
+        )
+        yield self._gauge(
+            "severity",
+            "1 for each severity that the open incident has reached.",
+            _by("severity", dict.fromkeys(incident.severities, 1)),
+        )
+
+    def _impact(self, incident: IncidentStatus) -> Iterator[Metric]:
+        if not (whole := incident.impact):
+            return
+        parts = {"stream": whole, "drifted": incident.drifted_impact}
+        parts |= {f"rule{i}": rule.impact for i, rule in enumerate(incident.rules, 1)}
+        accuracy = whole.reference_accuracy
+        for name, field, usual, meaning in (
+            ("prediction_shift", "prediction_shift", None, "Share of predictions that moved."),
+            ("confidence", "confidence", whole.reference_confidence, "Mean top probability."),
+            ("estimated_accuracy", "estimated_accuracy", accuracy, "Accuracy, by confidence."),
+            ("measured_accuracy", "measured_accuracy", accuracy, "Accuracy, by late labels."),
+        ):
+            values = {window: getattr(part, field) for window, part in parts.items() if part}
+            yield self._gauge(
+                f"{name}_ratio", meaning, _by("window", values | {"reference": usual})
+            )
+
+    def _labels(self, labels: LabelStatus) -> Iterator[Metric]:
+        outcomes = {"joined": labels.joined, "expired": labels.expired, "invalid": labels.invalid}
+        yield self._counter(
+            "labels", "Late labels, by what became of them.", _by("outcome", outcomes)
+        )
+        yield self._gauge("labels_waiting", "Labels without an image.", [({}, labels.waiting)])
+        yield self._gauge(
+            "label_accuracy_ratio",
+            "Accuracy on the latest labelled images, and as it was.",
+            _by("window", {"stream": labels.accuracy, "reference": labels.reference_accuracy}),
+        )
+        yield self._gauge("label_drift", "1 while the error rate is raised.", [({}, labels.drift)])
 
     def _model_rulebook(self, rulebook: ModelRulebookStatus) -> Iterator[Metric]:
         windows = {"stream": rulebook.stream, "reference": rulebook.reference}
@@ -121,7 +171,18 @@ class StatusCollector(Collector):
         )
 
     def _gauge(self, name: str, meaning: str, samples: Iterable[Sample]) -> Metric:
-        gauge = GaugeMetricFamily(f"driftwhy_{name}", meaning)
+        return self._filled(GaugeMetricFamily(f"driftwhy_{name}", meaning), "", samples)
+
+    def _counter(self, name: str, meaning: str, samples: Iterable[Sample]) -> Metric:
+        return self._filled(CounterMetricFamily(f"driftwhy_{name}", meaning), "_total", samples)
+
+    def _filled(self, metric: Metric, suffix: str, samples: Iterable[Sample]) -> Metric:
         for labels, value in samples:
-            gauge.add_sample(gauge.name, {"stream": self._stream, **labels}, float(value))
-        return gauge
+            metric.add_sample(
+                metric.name + suffix, {"stream": self._stream, **labels}, float(value)
+            )
+        return metric
+
+
+def _by(label: str, values: Mapping[Any, float | None]) -> list[Sample]:
+    return [({label: name}, value) for name, value in values.items() if value is not None]

@@ -5,6 +5,48 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 Verdict = Literal["pending", "explained", "tentative", "unexplained"]
+Severity = Literal["info", "warning", "critical"]
+
+
+@dataclass(frozen=True)
+class ClassShift:
+    name: str
+    frequency: float
+    reference_frequency: float
+
+
+@dataclass(frozen=True)
+class Impact:
+    """The classifier on some of an incident's images, beside the whole reference."""
+
+    images: int
+    prediction_shift: float  # the share of predictions that would restore the reference's mix
+    classes: tuple[ClassShift, ...]  # those that moved most
+    confidence: float
+    reference_confidence: float
+    estimated_accuracy: float | None
+    reference_accuracy: float | None
+    measured_accuracy: float | None = None
+    labelled: int = 0
+
+
+@dataclass(frozen=True)
+class LabelStatus:
+    joined: int
+    waiting: int
+    expired: int
+    invalid: int
+    accuracy: float | None
+    reference_accuracy: float | None
+    drift_score: float
+    drift: bool
+
+
+@dataclass(frozen=True)
+class LensStatus:
+    model: str
+    prompts: int
+    images: int  # of the stream, that it has read
 
 
 @dataclass(frozen=True)
@@ -14,6 +56,8 @@ class RuleStatus:
     support: int
     frequency: float
     reference_frequency: float
+    explains: float = 0.0  # its share of the drift, beyond what the rules before it cover
+    impact: Impact | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +100,13 @@ class IncidentStatus:
     rules: tuple[RuleStatus, ...]
     antecedents: tuple[AntecedentStatus, ...]
     examples: tuple[str, ...]
+    severities: tuple[Severity, ...] = ("warning",)  # all that it has had, rising
+    impact: Impact | None = None
+    drifted_impact: Impact | None = None
+
+    @property
+    def severity(self) -> Severity:
+        return self.severities[-1]
 
 
 @dataclass(frozen=True)
@@ -70,10 +121,15 @@ class Status:
     last_refit_time: float | None
     incidents: tuple[IncidentStatus, ...]
     model_rulebook: ModelRulebookStatus | None = None
+    labels: LabelStatus | None = None
+    lens: LensStatus | None = None
 
     @property
     def open_incident(self) -> IncidentStatus | None:
         return next((incident for incident in self.incidents if incident.state == "open"), None)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        document = asdict(self)
+        for incident in document["incidents"]:
+            incident["severity"] = incident.pop("severities")[-1]
+        return document

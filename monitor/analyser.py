@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from connectors.status import IncidentStatus, Status
+from connectors.status import IncidentStatus, LensStatus, Status
 from monitor.baseline import Baseline
 from monitor.drift.incident import Incident, Window
 from monitor.drift.watcher import Watcher
 from monitor.explain.explainer import Explainer, Explanation
+from monitor.impact.assessor import Assessor
+from monitor.impact.classes import Classes
 from monitor.mismatch import ConceptCheck
 from monitor.observation import Batch, Observations
 from monitor.rulebooks.watch import ModelWatch
@@ -36,6 +38,7 @@ class Analyser:
         schedule: Runs a refit, or drops it for a newer one. By default it is run at once.
         on_refit: Sees every refit.
         keep: How many incidents the status lists; by default all.
+        label_memory: How many images wait for a label; with 0, no labels are expected.
     """
 
     def __init__(
@@ -45,18 +48,21 @@ class Analyser:
         schedule: Callable[[Job], None] = lambda job: job(),
         on_refit: Callable[[Refit], None] = lambda refit: None,
         keep: int | None = None,
+        label_memory: int = 0,
     ) -> None:
         self._watcher = Watcher(baseline.reference, baseline.thresholds, settings.refit_every)
         rules, classes = baseline.rules, baseline.manifest.classes
         head = rules.head if rules else None
-        self._explainer = Explainer(baseline.reference, settings.extractor, head)
+        self._explainer = Explainer(baseline.reference, settings.extractor, classes, head)
         self._model = ModelWatch(rules, baseline.reference, classes) if rules else None
+        self.assessor = Assessor(baseline.reference.observations, Classes(classes), label_memory)
         self._concept_check = ConceptCheck(baseline.reference.observations)
         self._schedule, self._on_refit, self._keep = schedule, on_refit, keep
         self._incidents: dict[str, Incident] = {}
         self._explanations: dict[str, Explanation] = {}
         self._localised: tuple[str | None, Observations | None] = (None, None)  # by the last refit
         self._last_refit_time: float | None = None
+        lens = baseline.lens
         self._status = Status(
             baseline=baseline.version,
             model=baseline.manifest.encoder.model,
@@ -67,17 +73,21 @@ class Analyser:
             drift_scores=self._watcher.drift_scores,
             last_refit_time=None,
             incidents=(),
+            lens=LensStatus(lens.model, len(lens.prompts.names), 0) if lens else None,
         )
 
     def feed(self, batch: Batch) -> None:
         self._concept_check.feed(batch.observations)
+        self.assessor.see(batch.observations)
         if self._model:
             self._model.feed(batch.observations)
         for window in self._watcher.update(batch.observations):
             self._track(window.incident)
             self._schedule(partial(self._refit, window))
+        lens, read = self._status.lens, int(batch.observations.read.sum())
         self._status = replace(
             self._status,
+            lens=lens and replace(lens, images=lens.images + read),
             state=self._watcher.phase,
             images=self._watcher.images,
             skipped=self._status.skipped + batch.skipped,
@@ -90,10 +100,16 @@ class Analyser:
         for window in self._watcher.flush():
             self._refit(window)
 
-    def status(self) -> Status:
+    def progress(self) -> Status:
+        """Return the status without impact, labels and the model rulebook, which take time."""
         explanations = self._explanations
         incidents = tuple(_describe(i, explanations.get(i.id)) for i in self._incidents.values())
-        status = replace(self._status, incidents=incidents, last_refit_time=self._last_refit_time)
+        return replace(self._status, incidents=incidents, last_refit_time=self._last_refit_time)
+
+    def status(self) -> Status:
+        status = self.progress()
+        incidents = tuple(map(self.assessor.with_impact, status.incidents))
+        status = replace(status, incidents=incidents, labels=self.assessor.label_status())
         if not self._model:
             return status
         name, localised = self._localised
@@ -112,6 +128,9 @@ class Analyser:
         name = window.incident.id
         previous = self._explanations.get(name)
         explanation = self._explainer.explain(window, previous)
+        # The severity comes before the verdict, or an alert could fire with the wrong one.
+        self.assessor.assess(window, explanation)
+        self.assessor.keep_only(self._incidents)
         kept = {id: old for id, old in self._explanations.items() if id in self._incidents}
         self._explanations = kept | {name: explanation}
         self._localised = (name, window.observations[explanation.localised])

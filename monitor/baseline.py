@@ -1,17 +1,18 @@
 """The baseline: a folder that `fit` writes once and that holds all that the watcher needs."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from connectors.errors import InputError
 from monitor import archive
-from monitor.drift.calibration import Thresholds
+from monitor.drift.calibration import Thresholds, calibrate
 from monitor.drift.reference import Reference
 from monitor.drift.whitening import Whitening
 from monitor.encoding.spec import EncoderSpec
+from monitor.lens.fitted import FittedLens
 from monitor.observation import Observations
 from monitor.rulebooks.model import ModelRules
 
@@ -19,6 +20,7 @@ MANIFEST = "baseline.json"
 REFERENCE = "reference.safetensors"
 CALIBRATION = "calibration.safetensors"
 RULES = "rules.safetensors"
+LENS = "lens.safetensors"
 
 
 class Format(BaseModel):
@@ -40,12 +42,19 @@ class Baseline:
     reference: Reference
     thresholds: Thresholds
     rules: ModelRules | None  # if the reference is annotated
+    lens: FittedLens | None = None
 
     @property
     def version(self) -> str:
         """A short name for the contents, which stays the same when the folder moves."""
         checksums = "".join(checksum for _, checksum in sorted(self.manifest.checksums.items()))
         return hashlib.sha256(checksums.encode()).hexdigest()[:12]
+
+    def with_lens(self, lens: FittedLens | None) -> "Baseline":
+        """Return it with other prompts or none, calibrated anew. The folder stays as it is."""
+        old = self.reference
+        reference = Reference(old.observations, old.whitening, lens.prompts if lens else None)
+        return replace(self, reference=reference, thresholds=calibrate(reference), lens=lens)
 
     @classmethod
     def load(cls, folder: Path) -> "Baseline":
@@ -63,13 +72,16 @@ class Baseline:
                 )
         observations = Observations.from_tree(archive.read(folder / REFERENCE, "reference"))
         calibration = archive.read(folder / CALIBRATION, "calibration")
-        reference = Reference(observations, Whitening(**calibration["whitening"]))
-        rules = None
+        rules, lens = None, None
+        if LENS in manifest.checksums:
+            lens = FittedLens.from_tree(archive.read(folder / LENS, "lens"))
+        whitening = Whitening(**calibration["whitening"])
+        reference = Reference(observations, whitening, lens.prompts if lens else None)
         if RULES in manifest.checksums:
             rules = ModelRules.from_tree(
                 archive.read(folder / RULES, "rules"), reference.observations
             )
-        return cls(folder, manifest, reference, calibration["thresholds"], rules)
+        return cls(folder, manifest, reference, calibration["thresholds"], rules, lens)
 
 
 def write_reference(
@@ -82,6 +94,10 @@ def write_reference(
 
 def write_rules(folder: Path, rules: ModelRules) -> None:
     archive.write(folder / RULES, "rules", rules.to_tree())
+
+
+def write_lens(folder: Path, lens: FittedLens) -> None:
+    archive.write(folder / LENS, "lens", lens.to_tree())
 
 
 def seal(

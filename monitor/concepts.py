@@ -94,16 +94,10 @@ def key_concepts(reference: Observations, window: Observations) -> list[ConceptG
     return [_values("key", "key", lambda observations: list(observations.keys), reference, window)]
 
 
-def property_concept(index: int, high: bool, cut: float) -> ConceptGroup:
-    """Return the concept that a property lies beyond `cut`, such as `sharpness is low`."""
+def property_name(index: int, high: bool) -> str:
+    """Return the words for a property's lying beyond a cut, such as `sharpness is low`."""
     name = PROPERTIES[index]
-    words = PROPERTY_WORDS.get(name, (f"{name} is low", f"{name} is high"))
-
-    def answer(observations: Observations) -> np.ndarray:
-        values = observations.properties[:, [index]]
-        return values > cut if high else values < cut
-
-    return ConceptGroup("property", (words[high],), answer)
+    return PROPERTY_WORDS.get(name, (f"{name} is low", f"{name} is high"))[high]
 
 
 Cells = Callable[[Observations], list[Value | None]]

@@ -1,7 +1,7 @@
 """All that is known of each image once the model has seen it. Never pixels."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,11 @@ class Observations:
     properties: np.ndarray  # in the order of PROPERTIES
     labels: np.ndarray  # str or None
     concepts: np.ndarray  # a dictionary of the supplied concepts that are known
+    lens: np.ndarray = field(default_factory=lambda: objects([]))  # its embedding, or None
+
+    def __post_init__(self) -> None:
+        if len(self.lens) != len(self.ids):
+            object.__setattr__(self, "lens", np.full(len(self.ids), None))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -47,6 +52,17 @@ class Observations:
     def firsts(self) -> np.ndarray:
         """Return the rows, in order, that are not byte-identical to an earlier one."""
         return np.sort(np.unique(self.digests, return_index=True)[1])
+
+    @property
+    def read(self) -> np.ndarray:
+        """Whether the lens has read each image."""
+        return np.fromiter((row is not None for row in self.lens), dtype=bool)
+
+    def with_lens(self, rows: np.ndarray, embeddings: np.ndarray) -> "Observations":
+        """Return a copy in which the lens has read just these rows."""
+        lens = np.full(len(self), None)
+        lens[rows] = objects(row.astype(np.float16) for row in embeddings)
+        return replace(self, lens=lens)
 
     def folds(self, count: int) -> np.ndarray:
         """Assign rows to folds by their digests, so that an image and its copies stay together."""
@@ -62,14 +78,20 @@ class Observations:
         return cls(*map(np.concatenate, columns))
 
     def to_tree(self) -> Tree:
-        return {n: c.tolist() if c.dtype == object else c for n, c in self._columns().items()}
+        columns = {name: column for name, column in self._columns().items() if name != "lens"}
+        tree: Tree = {n: c.tolist() if c.dtype == object else c for n, c in columns.items()}
+        if (read := self.read).any():
+            tree["lens"] = {"rows": np.flatnonzero(read), "embeddings": np.vstack(self.lens[read])}
+        return tree
 
     @classmethod
     def from_tree(cls, tree: Tree) -> "Observations":
-        return cls(**{n: objects(c) if isinstance(c, list) else c for n, c in tree.items()})
+        columns = {name: column for name, column in tree.items() if name != "lens"}
+        made = cls(**{n: objects(c) if isinstance(c, list) else c for n, c in columns.items()})
+        return made.with_lens(**tree["lens"]) if "lens" in tree else made
 
     def _columns(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {column.name: getattr(self, column.name) for column in fields(self)}
 
 
 @dataclass(frozen=True, eq=False)

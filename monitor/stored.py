@@ -2,24 +2,31 @@
 
 from collections.abc import Iterator
 
+from connectors.record import Record
 from monitor.baseline import Baseline
 from monitor.observation import Batch
 from monitor.pinning import check_weights, pinned_encoder
-from monitor.settings.inputs import EngineSettings, SourceSettings
-from monitor.sources import Encoded, open_source
+from monitor.settings.inputs import EngineSettings
+from monitor.sources import Encoded, Images
+from monitor.spelling import Spelling
 
 # Observations from a file come in parts, so that few windows wait for their refit at once.
 PART = 1000
 
 
-def observe(baseline: Baseline, where: SourceSettings, how: EngineSettings) -> Iterator[Batch]:
-    source = open_source(where)
-    if isinstance(source, Encoded):
-        if how.weights:
-            check_weights(baseline, how.weights)
-        baseline.manifest.encoder.require_same(source.encoder, "the baseline", str(where.images))
-        observations = source.batch.observations
-        yield Batch(observations[:0], source.batch.skipped, source.batch.filtered)
-        yield from (Batch(observations[i : i + PART]) for i in range(0, len(observations), PART))
-    else:
-        yield from (batch for _, batch in source.encode(pinned_encoder(baseline, how)))
+def observe(
+    baseline: Baseline, source: Images | Encoded, how: EngineSettings, name: str
+) -> Iterator[tuple[list[Record], Batch]]:
+    """Yield batches, each with the records that it came from if the source has them."""
+    spelling = Spelling(baseline.reference.observations)
+    if isinstance(source, Images):
+        for records, batch in source.encode(pinned_encoder(baseline, how)):
+            yield records, spelling.apply(batch)
+        return
+    if how.weights:
+        check_weights(baseline, how.weights)
+    baseline.manifest.encoder.require_same(source.encoder, "the baseline", name)
+    observations = source.batch.observations
+    yield [], Batch(observations[:0], source.batch.skipped, source.batch.filtered)
+    for start in range(0, len(observations), PART):
+        yield [], spelling.apply(Batch(observations[start : start + PART]))

@@ -1,11 +1,13 @@
 """The status in words."""
 
+import textwrap
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from connectors.prometheus import MAX_ANTECEDENTS
-from connectors.status import IncidentStatus, Status
+from connectors.status import Impact, IncidentStatus, Status
 
+WIDTH = 100
 VERDICTS = {
     "explained": "these rules account for the drift",
     "tentative": "these rules hold, but miss some of the drift or also match normal images",
@@ -20,6 +22,11 @@ def render(status: Status) -> str:
     if status.state == "suspect":
         outcome += ", and a suspicion that is not confirmed"
     lines = [f"{status.images} images, {status.skipped} skipped: {outcome}."]
+    if (labels := status.labels) and labels.drift:
+        lines.append(
+            f"Accuracy on the latest labels is {labels.accuracy:.1%}, "
+            f"down from {labels.reference_accuracy:.1%}."
+        )
     for incident in status.incidents:
         lines += ["", *_incident(incident)]
     return "\n".join(lines)
@@ -33,14 +40,40 @@ def _incident(incident: IncidentStatus) -> Iterator[str]:
     yield f"Drift since {since}, about {incident.share:.0%} of images."
     yield f"Incident {incident.id} opened at image {incident.detected_at}, {ending}."
     yield f"Verdict: {incident.verdict} ({VERDICTS[incident.verdict]})."
+    if incident.impact:
+        yield from textwrap.wrap(
+            f"Severity: {incident.severity}. On the whole stream, {_impact(incident.impact)}.",
+            WIDTH,
+        )
     if incident.rules:
         yield ""
         for rule in incident.rules:
             shares = f"{rule.frequency:.1%} of the stream, {rule.reference_frequency:.1%}"
             yield f"  {rule.text}   ({shares} of the reference)"
+            effect = f"; on its images, {_impact(rule.impact)}" if rule.impact else ""
+            yield from textwrap.wrap(
+                f"Explains {rule.explains:.0%} of the drift{effect}.",
+                WIDTH,
+                initial_indent=" " * 4,
+                subsequent_indent=" " * 4,
+            )
         yield ""
         yield "  rank  stream  reference  antecedent"
         for rank, a in enumerate(incident.antecedents[:MAX_ANTECEDENTS], 1):
             yield f"  {rank:4}  {a.frequency:6.1%}  {a.reference_frequency:9.1%}  {a.text}"
         yield ""
     yield f"Most drifted: {', '.join(incident.examples)}"
+
+
+def _impact(impact: Impact) -> str:
+    moved, usual = impact.classes[0], impact.reference_accuracy
+    parts = [
+        f"{moved.frequency:.0%} are predicted {moved.name} (was {moved.reference_frequency:.0%})",
+        f"confidence is {impact.confidence:.1%} (was {impact.reference_confidence:.1%})",
+    ]
+    was = "" if usual is None else f" (was {usual:.1%})"
+    if impact.measured_accuracy is not None:
+        parts.append(f"accuracy on {impact.labelled} labels is {impact.measured_accuracy:.1%}{was}")
+    elif impact.estimated_accuracy is not None:
+        parts.append(f"accuracy is estimated at {impact.estimated_accuracy:.1%}{was}")
+    return ", ".join(parts)

@@ -29,10 +29,11 @@ def rank_antecedents(
     """
     now = antecedent_frequencies(rulebook, window)
     before = antecedent_frequencies(rulebook, reference)
+    return sorted(now, key=lambda a: (before[a] - now[a], -rise(a, window, reference)))
 
-    def rise(antecedent: Antecedent) -> float:
-        hits, known = count(antecedent.holds(reference))
-        usual = (hits + 1) / (known + 1)
-        return (rate(antecedent.holds(window)) - usual) / math.sqrt(usual)
 
-    return sorted(now, key=lambda a: (before[a] - now[a], -rise(a)))
+def rise(antecedent: Antecedent, window: np.ndarray, reference: np.ndarray) -> float:
+    """Return how far an antecedent's own rate has risen, in Poisson deviations per image."""
+    hits, known = count(antecedent.holds(reference))
+    usual = (hits + 1) / (known + 1)
+    return (rate(antecedent.holds(window)) - usual) / math.sqrt(usual)

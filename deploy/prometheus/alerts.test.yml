@@ -29,6 +29,8 @@ tests:
         values: _ _ 0.001 stale
       - series: driftwhy_rule_info{stream="another", rank="1", rule="fog → Drift"}
         values: 1x4
+      - series: driftwhy_severity{stream="gate", severity="warning"}
+        values: _ 1 1 1 stale
     alert_rule_test:
       - {eval_time: 1m, alertname: DriftwhyDrift, exp_alerts: []}
       - eval_time: 2m
@@ -63,6 +65,8 @@ tests:
         values: 0.1x15
       - series: driftwhy_verdict{stream="gate", verdict="pending"}
         values: 1x15
+      - series: driftwhy_severity{stream="gate", severity="warning"}
+        values: 1x15
     alert_rule_test:
       - {eval_time: 9m, alertname: DriftwhyDrift, exp_alerts: []}
       - eval_time: 10m
@@ -74,3 +78,43 @@ tests:
               description: |-
                 About 10% of images have drifted.
                 Verdict: pending.
+
+  - name: an escalation is a second alert, and states the accuracy
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_verdict{stream="gate", verdict="unexplained"}', values: 1 1}
+      - {series: 'driftwhy_drifted_ratio{stream="gate"}', values: 0.1 0.1}
+      - {series: 'driftwhy_severity{stream="gate", severity="info"}', values: 1 1}
+      - {series: 'driftwhy_severity{stream="gate", severity="critical"}', values: _ 1}
+      - {series: 'driftwhy_estimated_accuracy_ratio{stream="gate", window="stream"}', values: 0.95 0.95}
+      - {series: 'driftwhy_estimated_accuracy_ratio{stream="gate", window="reference"}', values: 0.96 0.96}
+      - {series: 'driftwhy_measured_accuracy_ratio{stream="gate", window="stream"}', values: _ 0.8}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: DriftwhyDrift
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: info}
+            exp_annotations: &text
+              summary: "Drift on gate: cause unknown"
+              description: |-
+                About 10% of images have drifted.
+                Verdict: unexplained.
+                Accuracy: estimated 95%, measured 80%, was 96%.
+          - exp_labels: {stream: gate, severity: critical}
+            exp_annotations: *text
+
+  - name: a drift in the labels alone
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_label_drift{stream="gate"}', values: 0 1}
+      - {series: 'driftwhy_label_accuracy_ratio{stream="gate", window="stream"}', values: 0.95 0.8}
+      - {series: 'driftwhy_label_accuracy_ratio{stream="gate", window="reference"}', values: 0.96 0.96}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: DriftwhyLabelDrift, exp_alerts: []}
+      - eval_time: 1m
+        alertname: DriftwhyLabelDrift
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              summary: The classifier on gate is wrong more often than it was
+              description: Accuracy on the latest labels is 80%, down from 96%.

@@ -4,16 +4,15 @@ groups:
       # Alertmanager knows an alert by its labels, and does not notify again when only the
       # annotations change. So the explanation stays out of the labels, and the alert waits for the
       # first verdict, or ten minutes, so that the first notification has something to say.
+      # An escalation is a second alert, which inhibits the first: see alertmanager.yml.
       - alert: DriftwhyDrift
         expr: |
-          max by (stream) (
+          max by (stream, severity) (driftwhy_severity == 1) and on (stream) (
             driftwhy_verdict{verdict!="pending"} == 1
             or (min_over_time(driftwhy_incident_open[10m]) == 1
                 and driftwhy_incident_open == 1
                 and driftwhy_incident_open offset 10m == 1)
           )
-        labels:
-          severity: warning
         annotations:
           summary: >-
             Drift on {{ $labels.stream }}:
@@ -32,6 +31,13 @@ groups:
             {{- with printf "driftwhy_verdict{%s}" $on | query }}
             Verdict: {{ . | first | label "verdict" }}.
             {{- end }}
+            {{- $stream := printf "_accuracy_ratio{%s,window='stream'}, 0.001)" $on }}
+            {{- $usual := printf "round(driftwhy_estimated_accuracy_ratio{%s,window='reference'}, 0.001)" $on | query }}
+            {{- with printf "round(driftwhy_estimated%s" $stream | query }}
+            Accuracy: estimated {{ . | first | value | humanizePercentage }}
+            {{- with printf "round(driftwhy_measured%s" $stream | query }}, measured {{ . | first | value | humanizePercentage }}{{ end }}
+            {{- with $usual }}, was {{ . | first | value | humanizePercentage }}{{ end }}.
+            {{- end }}
             {{- range printf "driftwhy_rule_info{%s}" $on | query | sortByLabel "rank" }}
             Rule {{ .Labels.rank }}: {{ .Labels.rule }}
             {{- end }}
@@ -41,3 +47,16 @@ groups:
             {{- with printf "round(%s'stream'}, 0.001)" $frequency | query }}, {{ . | first | value | humanizePercentage }} of the stream{{ end }}
             {{- with printf "round(%s'reference'}, 0.001)" $frequency | query }}, {{ . | first | value | humanizePercentage }} of the reference{{ end }}
             {{- end }}
+
+      - alert: DriftwhyLabelDrift
+        expr: max by (stream) (driftwhy_label_drift == 1)
+        labels:
+          severity: warning
+        annotations:
+          summary: The classifier on {{ $labels.stream }} is wrong more often than it was
+          description: >-
+            {{ $accuracy := printf "round(driftwhy_label_accuracy_ratio{stream=%q,window=" $labels.stream -}}
+            Accuracy on the latest labels is
+            {{ with printf "%s'stream'}, 0.001)" $accuracy | query }}{{ . | first | value | humanizePercentage }}{{ end }},
+            down from
+            {{ with printf "%s'reference'}, 0.001)" $accuracy | query }}{{ . | first | value | humanizePercentage }}{{ end }}.

@@ -6,10 +6,10 @@ from typing import get_args
 
 import numpy as np
 
-from connectors.record import as_number
 from monitor.audit.heads import audit_head, audit_zero_shot
 from monitor.audit.rulebook import Findings, audit_rulebook, drift_task, model_task
 from monitor.audit.samples import Samples
+from monitor.impact.classes import UNKNOWN, Classes
 from monitor.observation import Observations
 from monitor.rulebooks.head import ConceptHead, require_head
 from monitor.settings.analysis import HeadName
@@ -57,13 +57,9 @@ def audit(samples: Samples, classes: Sequence[str], settings: AuditSettings) -> 
 
 
 def _accuracy(images: Observations, classes: Sequence[str]) -> float | None:
-    """Return the classifier's accuracy, if the labels are its class names or a yes/no for two."""
+    """Return the classifier's accuracy, if all of the labels are its classes."""
     images = images[np.array([label is not None for label in images.labels], dtype=bool)]
-    labels = set(images.labels)
-    if labels <= set(classes):
-        truth = [classes.index(label) for label in images.labels]
-    elif len(classes) == 2 and {as_number(label) for label in labels} <= {-1, 0, 1}:
-        truth = [int(as_number(label) > 0) for label in images.labels]
-    else:
+    truth = Classes(classes).numbers(images.labels)
+    if not len(truth) or UNKNOWN in truth:
         return None
-    return float(np.mean(images.probabilities.argmax(axis=1) == truth)) if truth else None
+    return float(np.mean(images.probabilities.argmax(axis=1) == truth))

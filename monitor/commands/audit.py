@@ -10,6 +10,7 @@ from monitor.audit.samples import choose_samples
 from monitor.baseline import Baseline
 from monitor.observation import Batch
 from monitor.settings.commands import AuditSettings
+from monitor.sources import open_source
 from monitor.stored import observe
 
 
@@ -27,7 +28,8 @@ def main(settings: AuditSettings) -> int:
         attributes = read_class_attributes(settings.class_attributes)
     images = None
     if settings.has_source:
-        images = Batch.concatenate(list(observe(baseline, settings, settings))).observations
+        observed = observe(baseline, open_source(settings), settings, str(settings.images))
+        images = Batch.concatenate([batch for _, batch in observed]).observations
         if not len(images):
             raise InputError("none of the records is a usable image")
 

@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from connectors.attributes import read_class_attributes
@@ -14,13 +15,17 @@ from monitor.drift.calibration import calibrate
 from monitor.drift.reference import Reference, require_enough
 from monitor.drift.stability import find_unusual_stretch
 from monitor.encoding.encoder import Encoder
+from monitor.identifiers import without_identifiers
+from monitor.lens.annotate import annotated
+from monitor.lens.reading import LensReader, choose
+from monitor.lens.setup import new_lens
 from monitor.observation import Batch
 from monitor.pinning import pin
 from monitor.rulebooks.annotations import Annotations
 from monitor.rulebooks.head import require_head
 from monitor.rulebooks.model import ModelRules
 from monitor.settings.commands import FitSettings
-from monitor.sources import Encoded, Images, open_source
+from monitor.sources import TRY_PEEK, Encoded, Images, open_source
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +42,28 @@ def main(settings: FitSettings) -> int:
             source.count if isinstance(source, Images) else len(source.batch.observations)
         )
         encoder = Encoder.from_settings(settings.model, settings)
-        classes = settings.classes or [str(i) for i in range(encoder.class_count)]
+        numbers = [str(i) for i in range(encoder.class_count)]
+        classes = settings.classes or encoder.model.classes or numbers
         if len(classes) != encoder.class_count:
             raise InputError(
                 f"--classes has {len(classes)} names for the model's {encoder.class_count} classes"
             )
         require_head(settings.head, encoder.kernel_count)
-        batch, probes = _observe(source, encoder, settings)
-        reference = Reference(batch.observations)
+        reader, lens = None, None
+        if settings.wants_lens:
+            if isinstance(source, Encoded):
+                raise InputError(f"the lens reads images, and {settings.images} holds none")
+            model, lens = new_lens(settings, settings.device)
+            reader = LensReader(model, encoder.spec.preprocessing)
+            baseline.write_lens(settings.out, lens)
+        batch, probes = _observe(source, encoder, reader, settings)
+        # Storing the probes runs the encoder again, which must not change what is said of it.
+        spec = source.encoder if isinstance(source, Encoded) else encoder.spec
+        spec = spec.model_copy(update={"model": encoder.spec.model})
+        batch = replace(batch, observations=without_identifiers(batch.observations))
+        if lens and settings.annotate:
+            batch = replace(batch, observations=annotated(batch.observations, lens.prompts))
+        reference = Reference(batch.observations, prompts=lens.prompts if lens else None)
         _warn_if_unstable(reference)
         thresholds = calibrate(reference)
         baseline.write_reference(settings.out, batch.observations, reference.whitening, thresholds)
@@ -52,13 +71,16 @@ def main(settings: FitSettings) -> int:
         if rules:
             baseline.write_rules(settings.out, rules)
         origin = pin(settings.out, encoder, settings, probes)
-        baseline.seal(settings.out, encoder.spec, origin, classes)
+        baseline.seal(settings.out, spec, origin, classes)
     columns = {name for row in batch.observations.concepts for name in row}
     print(
         f"Wrote the baseline {settings.out}: {len(batch.observations)} images, {batch.skipped} "
         f"skipped, {len(columns)} concept columns.\n"
         f"It holds a copy of the weights and {len(probes)} of the reference images."
     )
+    if lens:
+        read = reference.observations.read.sum()
+        print(f"The lens read {read} images, for {len(lens.prompts.names)} concepts.")
     if rules:
         print(rules.head.summary())
     return 0
@@ -81,7 +103,7 @@ def _new_folder(folder: Path) -> Iterator[None]:
 
 
 def _observe(
-    source: Images | Encoded, encoder: Encoder, settings: FitSettings
+    source: Images | Encoded, encoder: Encoder, lens: LensReader | None, settings: FitSettings
 ) -> tuple[Batch, list[Record]]:
     """Return the reference's observations, and a few of its records to keep as probes."""
     if isinstance(source, Encoded):
@@ -90,9 +112,12 @@ def _observe(
     batches: list[Batch] = []
     probes: list[Record] = []
     for records, batch in source.encode(encoder):
-        batches.append(batch)
-        if not batch.skipped + batch.filtered:
-            probes += records[: PROBES - len(probes)]
+        rows = choose(batch, settings.lens_sample / source.count)
+        batches.append(lens.read(records, batch, rows) if lens else batch)
+        if not batch.skipped:
+            probes += [r for r in records if r.image is not None][: PROBES - len(probes)]
+    if not settings.images and not any(len(batch.observations) for batch in batches):
+        raise InputError(f"none of the {source.count} records is a usable image; {TRY_PEEK}")
     return Batch.concatenate(batches), probes
 
 

@@ -1,34 +1,69 @@
 """`driftwhy replay`."""
 
 import json
+import logging
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 
 from connectors.errors import InputError
+from connectors.export import to_csv
 from monitor.analyser import Analyser, Refit
 from monitor.baseline import Baseline
+from monitor.drift.signals import BLOCK
+from monitor.impact.suspects import Suspects
+from monitor.lens.reading import attention, choose
+from monitor.lens.setup import pinned_lens
+from monitor.observation import Batch
 from monitor.settings.commands import ReplaySettings
+from monitor.sources import TRY_PEEK, Encoded, open_source
 from monitor.stored import observe
 from monitor.terminal import render
 
+log = logging.getLogger(__name__)
+
+# Labels come with their images here, so each needs remembering only until the next refit.
+LABEL_MEMORY = 10_000
+
 
 def main(settings: ReplaySettings) -> int:
-    baseline = Baseline.load(settings.baseline)
+    if settings.export and settings.export.exists():
+        raise InputError(f"{settings.export} exists; choose another --export, or remove it")
+    if settings.export:
+        settings.export.parent.mkdir(parents=True, exist_ok=True)
+    baseline, source = Baseline.load(settings.baseline), open_source(settings)
+    if baseline.lens and isinstance(source, Encoded) and settings.lens is not False:
+        if settings.wants_lens:
+            raise InputError(f"the lens reads images, and {settings.images} holds none")
+        log.warning("going without the lens, since %s holds no images", settings.images)
+        settings = settings.model_copy(update={"lens": False})
+    baseline, lens = pinned_lens(baseline, settings)
     scores: dict[str, dict[str, float]] = defaultdict(dict)
+    suspects = Suspects(baseline.manifest.classes, limit=None)
 
-    def keep_scores(refit: Refit) -> None:
+    def keep(refit: Refit) -> None:
         probabilities = refit.explanation.probabilities.tolist()
         ids = refit.window.observations.ids
         scores[refit.window.incident.id].update(zip(ids, probabilities, strict=True))
+        if settings.export:
+            suspects.update(refit.window, refit.explanation)
 
-    analyser = Analyser(baseline, settings, on_refit=keep_scores)
-    for batch in observe(baseline, settings, settings):
-        analyser.feed(batch)
+    analyser = Analyser(baseline, settings, on_refit=keep, label_memory=LABEL_MEMORY)
+    for records, batch in observe(baseline, source, settings, str(settings.images)):
+        for part in _blocks(batch, analyser.progress().images) if lens else [batch]:
+            rows = choose(part, attention(analyser.progress()))
+            analyser.feed(lens.read(records, part, rows) if lens else part)
     analyser.finish()
     status = analyser.status()
     if not status.images:
+        hint = "" if settings.images else f"; {TRY_PEEK}"
         raise InputError(
-            f"none of the {status.skipped + status.filtered} records is a usable image"
+            f"none of the {status.skipped + status.filtered} records is a usable image{hint}"
         )
+    if status.labels and not (status.labels.joined or status.labels.invalid):
+        status = replace(status, labels=None)
+    if settings.export:
+        settings.export.write_bytes(to_csv(suspects.all))
     if settings.as_json:
         result = status.to_json()
         del result["last_refit_time"]  # the one value that would differ between replays
@@ -38,3 +73,11 @@ def main(settings: ReplaySettings) -> int:
     else:
         print(render(status))
     return int(settings.fail_on_drift and bool(status.incidents))
+
+
+def _blocks(batch: Batch, images: int) -> Iterator[Batch]:
+    """Cut where the watcher steps, so that what the lens reads does not depend on the batch size."""
+    observations, first = batch.observations, -images % BLOCK
+    yield replace(batch, observations=observations[:first])
+    for start in range(first, len(observations), BLOCK):
+        yield Batch(observations[start : start + BLOCK])

@@ -20,12 +20,14 @@ Thresholds = dict[str, tuple[float, float]]
 
 
 def calibrate(reference: Reference) -> Thresholds:
-    random = np.random.default_rng(0)
-    draws = random.integers(reference.held_out.sum(), size=(STRETCHES * STRETCH // BLOCK, BLOCK))
+    draws = np.random.default_rng(0).random((STRETCHES * STRETCH // BLOCK, BLOCK))
     made = signals(reference)
-    values = np.array(
-        [[made[name].update(reference.untouched[name][rows]) for rows in draws] for name in made]
-    )
+
+    def resample(name: str) -> list[float]:
+        view = reference.untouched[name]
+        return [made[name].update(view[rows]) for rows in (draws * len(view)).astype(int)]
+
+    values = np.array([resample(name) for name in made])
     usual = np.median(values, axis=1)
     floors = np.array([MIN_MARGIN.get(name, MIN_MARGIN_NATS) for name in made])
     # Scaled by their own tails, the signals share the false suspicions about equally.

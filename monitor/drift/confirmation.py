@@ -49,7 +49,7 @@ class Trial:
 
     def outcomes(self, signal: Signal, history: History, since: int) -> np.ndarray:
         """Return the test's outcomes on the distinct images since `since` that did not pick it."""
-        since = max(since, self.frozen_at, history.end - TRIAL_IMAGES)
+        since = max(since, self.frozen_at, history.back(TRIAL_IMAGES))
         return signal.outcomes(self.test, history.view(self.signal, since)[history.distinct(since)])
 
     def evidence(self, outcomes: np.ndarray) -> float:

@@ -28,3 +28,4 @@ class Window:
     incident: Incident
     observations: Observations
     drifting: int  # how many of them came before the drift ended
+    read: Observations | None = None  # the latest drifting images that the lens has read

@@ -7,7 +7,7 @@ import pandas as pd
 from river import linear_model, optim, utils
 
 from monitor.archive import Tree
-from monitor.drift.reference import Reference, Views
+from monitor.drift.reference import LENS, Reference, Views
 
 LEARNING_RATE = 0.5
 DECAY = 0.05
@@ -31,7 +31,7 @@ class Features:
 
     @staticmethod
     def _join(views: Views) -> np.ndarray:
-        return np.hstack([view for name, view in views.items() if name != "embedding_slow"])
+        return np.hstack([views[name] for name in views if name not in ("embedding_slow", LENS)])
 
 
 class Localiser:
@@ -48,7 +48,7 @@ class Localiser:
         )
 
     def score_and_learn(self, views: Views, distinct: np.ndarray, seed: int) -> np.ndarray:
-        """Return scores for a block and, in a second row, for as many held-out reference images.
+        """Return scores for a block and, in a second column, for as many held-out images.
 
         The model has seen a repeated image before, so a repeat gets no score and teaches nothing.
         """
@@ -65,7 +65,7 @@ class Localiser:
             rows = np.vstack([stream[distinct], random.choice(self._features.fitted, new)])
             labels = pd.Series(np.arange(2 * new) < new)
             self._model.learn_many(pd.DataFrame(rows, columns=self._columns), labels)
-        return scores
+        return scores.T
 
     def state(self) -> Tree:
         weights = self._model.weights

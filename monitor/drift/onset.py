@@ -18,9 +18,9 @@ def find_onset(
     The tests come from the images since `since`. They are cross-fitted, because a test finds more
     hits among the images that picked it, and would put the onset where those begin.
     """
-    view, distinct = history.view(name, 0), history.distinct(0)
+    view, distinct, numbers = history.view(name, 0), history.distinct(0), history.numbers(0)
     folds = history.observations(0).folds(FOLDS)
-    suspect = distinct & (np.arange(history.start, history.end) >= since)
+    suspect = distinct & (numbers >= since)
     outcomes = np.full(len(view), np.nan)
     usual = 1 / len(reference.untouched[name])
     for fold in range(FOLDS):
@@ -33,4 +33,4 @@ def find_onset(
     known = np.cumsum(~np.isnan(outcomes)[::-1])[::-1]
     evidence = np.where(hits > known * usual, surprise(hits, known, min(usual, 1)), 0)
     # The last of equal maxima, so that repeats and unknowns before the first hit are left out.
-    return history.end - 1 - int(evidence[::-1].argmax())
+    return int(numbers[::-1][evidence[::-1].argmax()])

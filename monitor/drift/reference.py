@@ -5,6 +5,8 @@ import numpy as np
 from connectors.errors import InputError
 from monitor.concepts import concept_table, supplied_concepts
 from monitor.drift.whitening import Whitening
+from monitor.lens.concepts import LensConcepts
+from monitor.lens.prompts import Prompts
 from monitor.observation import Observations
 
 # Half of it fits and half calibrates; below this neither can tell a 15% drift from chance.
@@ -14,6 +16,8 @@ MAX_IMAGES = 20_000
 COARSE_DIMENSIONS = 32
 # A measurement becomes events: being below or above each of these quantiles from its end.
 TAILS = (0.005, 0.02, 0.1, 0.3)
+# The one view that has rows only for the images that the lens has read.
+LENS = "lens"
 
 # A matrix per view with a row per image. Embeddings are whitened; the other views hold outcomes.
 Views = dict[str, np.ndarray]
@@ -34,7 +38,12 @@ class Reference:
     from them by just as much as an endless stream would, which is what calibration has to allow.
     """
 
-    def __init__(self, observations: Observations, whitening: Whitening | None = None) -> None:
+    def __init__(
+        self,
+        observations: Observations,
+        whitening: Whitening | None = None,
+        prompts: Prompts | None = None,
+    ) -> None:
         self.observations = observations[observations.firsts()].sample(MAX_IMAGES)
         require_enough(len(self.observations))
         self.held_out = self.observations.folds(2) == 1
@@ -50,6 +59,21 @@ class Reference:
         self.whole = self.views(self.observations)
         self.fitted = select(self.whole, ~self.held_out)
         self.untouched = select(self.whole, self.held_out)
+        self.lens = None
+        if prompts:
+            read = self.observations.read
+            if read.sum() < MIN_IMAGES:
+                raise InputError(
+                    f"the lens read {read.sum()} distinct usable images, and needs at least "
+                    f"{MIN_IMAGES}; raise --lens-sample"
+                )
+            self.lens = LensConcepts(prompts, self.observations[read & ~self.held_out])
+            self.whole |= self.lens_views(self.observations[read])
+            self.fitted[LENS] = self.whole[LENS][~self.held_out[read]]
+            self.untouched[LENS] = self.whole[LENS][self.held_out[read]]
+
+    def lens_views(self, read: Observations) -> Views:
+        return {LENS: self.lens.events(read)} if self.lens else {}
 
     def views(self, observations: Observations) -> Views:
         embedding = self.whitening(observations.embeddings)

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from monitor.drift.reference import Reference
+from monitor.drift.reference import LENS, Reference
 from rules.rates import enrichment, surprise
 
 # The watcher's step, in images.
@@ -41,6 +41,8 @@ def signals(reference: Reference) -> dict[str, Signal]:
     }
     if "concepts" in whole:
         made["concepts"] = EventRates(whole["concepts"], paired=MAX_PAIRED)
+    if LENS in whole:
+        made[LENS] = EventRates(whole[LENS], paired=0)
     return made
 
 
@@ -75,7 +77,7 @@ class EventRates:
 
     def __init__(self, reference: np.ndarray, paired: int, horizon: int = 100) -> None:
         self._paired = min(paired, reference.shape[1])
-        self._keep = (1 - 1 / horizon) ** BLOCK
+        self._keep = 1 - 1 / horizon
         hits, known = self._counts(reference)
         # Among thousands of pairs some are low in the reference by chance, so each is expected at
         # the top of its range. One that the reference cannot answer is expected always.
@@ -84,7 +86,7 @@ class EventRates:
         self.memory = np.zeros((2, *hits.shape), dtype=np.float32)
 
     def update(self, block: np.ndarray) -> float:
-        self.memory = self._keep * self.memory + self._counts(block)
+        self.memory = self._keep ** len(block) * self.memory + self._counts(block)
         hits, known = self.memory
         # Events less than one deviation up cannot be the largest surprise of any that matters.
         mean = known * self._expected

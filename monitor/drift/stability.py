@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.drift.confirmation import MIN_EXCESS
-from monitor.drift.reference import Reference
+from monitor.drift.reference import LENS, Reference
 from monitor.drift.signals import signals
 from rules.rates import count, fisher, rate
 
@@ -32,7 +32,7 @@ def find_unusual_stretch(reference: Reference) -> UnusualStretch | None:
     if not np.isnan(observations.times).any():
         order = np.argsort(observations.times, kind="stable")
     progress = np.argsort(order) / len(order)
-    made = signals(reference)
+    made = {name: signal for name, signal in signals(reference).items() if name != LENS}
     found, smallest = None, MAX_P_VALUE / (len(STRETCHES) * len(made))
     for start, end in STRETCHES:
         inside = (start <= progress) & (progress < end)

@@ -11,11 +11,11 @@ from monitor.archive import Tree
 from monitor.drift.calibration import Thresholds
 from monitor.drift.confirmation import FREEZE_EVERY, TRIAL_IMAGES, Trial, Witness
 from monitor.drift.detector import AnchoredDetector
-from monitor.drift.history import Block, History
+from monitor.drift.history import History
 from monitor.drift.incident import Incident, Window
 from monitor.drift.localiser import Features, Localiser
 from monitor.drift.onset import find_onset
-from monitor.drift.reference import Reference
+from monitor.drift.reference import LENS, Reference, Views
 from monitor.drift.share import drifted_share
 from monitor.drift.signals import BLOCK, signals
 from monitor.observation import Observations
@@ -38,7 +38,9 @@ class Watcher:
         self._signals = signals(reference)
         self._detectors = {name: AnchoredDetector(*thresholds[name]) for name in self._signals}
         self._localiser = Localiser(Features(reference))
-        self._history = History(reference)
+        self._history = History(reference.views)
+        self._read = History(reference.lens_views)
+        self._histories = {n: self._read if n == LENS else self._history for n in self._signals}
         self._pending = reference.observations[:0]
         self._suspect_since: int | None = None
         self._trials: list[Trial] = []
@@ -67,30 +69,40 @@ class Watcher:
         windows: list[Window] = []
         while len(self._pending) >= BLOCK:
             block, self._pending = self._pending[:BLOCK], self._pending[BLOCK:]
-            windows += self._step(self._history.append(block))
+            windows += self._step(block)
         return windows
 
     def flush(self) -> list[Window]:
         """Return the open incident's window up to the very last image, for a stream that ends."""
         if not self.incident:
             return []
-        recent = self._history.observations(self.incident.onset)
-        observations = Observations.concatenate([recent, self._pending])
-        return [Window(self.incident, observations, len(observations))]
+        window = self._cut(self.incident, self._history.end)
+        observations = Observations.concatenate([window.observations, self._pending])
+        read = self._pending[self._pending.read]
+        if window.read is not None:
+            read = Observations.concatenate([window.read, read])
+        return [Window(self.incident, observations, len(observations), read)]
 
-    def _step(self, block: Block) -> Iterator[Window]:
-        for name, signal in self._signals.items():
-            self._detectors[name].update(signal.update(block.views[name]))
+    def _step(self, observations: Observations) -> Iterator[Window]:
+        views: Views = {}
+        for history, rows in (
+            (self._history, np.arange(BLOCK)),
+            (self._read, np.flatnonzero(observations.read)),
+        ):
+            if block := history.append(observations, rows):
+                views |= block.views
+        for name, view in views.items():
+            self._detectors[name].update(self._signals[name].update(view))
         fired = [name for name, detector in self._detectors.items() if detector.drift_detected]
         if self._suspect_since is None:
             if not fired:
                 return
-            self._suspect_since = self._history.end - LOOKBACK
+            self._suspect_since = min(self._histories[name].back(LOOKBACK) for name in fired)
             self._localise(self._suspect_since)
         else:
             self._localise(self._history.end - BLOCK)
         if self.incident and self._witness:
-            yield from self._follow(self.incident, self._witness, block, fired)
+            yield from self._follow(self.incident, self._witness, views, fired)
         elif witness := self._best_witness(since=0):
             self._witness = witness
             yield self._window(self._open(witness, self._suspect_since))
@@ -100,21 +112,19 @@ class Watcher:
                 self._sleep()
 
     def _localise(self, since: int) -> None:
-        blocks = self._history.blocks(since)
-        for age, block in zip(range(len(blocks), 0, -1), blocks, strict=True):
-            seed = self._history.end - age * BLOCK
+        for block in self._history.blocks(since):
+            seed = int(block.numbers[0])
             block.scores = self._localiser.score_and_learn(block.views, block.distinct, seed)
 
     def _renew_trials(self, fired: list[str], suspect_since: int) -> None:
-        now = self._history.end
-        self._trials = [trial for trial in self._trials if now - trial.frozen_at < TRIAL_IMAGES]
-        recent = {trial.signal for trial in self._trials if now - trial.frozen_at < FREEZE_EVERY}
-        since = max(suspect_since, now - TRIAL_IMAGES)
+        ages = {t: self._histories[t.signal].count(t.frozen_at) for t in self._trials}
+        self._trials = [trial for trial, age in ages.items() if age < TRIAL_IMAGES]
+        recent = {trial.signal for trial, age in ages.items() if age < FREEZE_EVERY}
         for name in fired:
+            history = self._histories[name]
+            since = max(suspect_since, history.back(TRIAL_IMAGES))
             if name not in recent and (
-                trial := Trial.freeze(
-                    name, self._signals[name], self._reference, self._history, since
-                )
+                trial := Trial.freeze(name, self._signals[name], self._reference, history, since)
             ):
                 self._trials.append(trial)
 
@@ -130,12 +140,13 @@ class Watcher:
         return best
 
     def _outcomes(self, trial: Trial, since: int) -> np.ndarray:
-        return trial.outcomes(self._signals[trial.signal], self._history, since)
+        return trial.outcomes(self._signals[trial.signal], self._histories[trial.signal], since)
 
     def _open(self, witness: Witness, suspect_since: int) -> Incident:
         name, now = witness.trial.signal, self._history.end
-        onset = find_onset(name, self._signals[name], self._reference, self._history, suspect_since)
-        first = self._history.observations(onset)
+        history = self._histories[name]
+        onset = find_onset(name, self._signals[name], self._reference, history, suspect_since)
+        first = history.observations(onset)
         identity = f"{now} {first.ids[0]} {first.digests[0]} {first.times[0]}"
         start_time = None if math.isnan(first.times[0]) else float(first.times[0])
         digest = hashlib.blake2b(identity.encode(), digest_size=5).hexdigest()
@@ -143,11 +154,11 @@ class Watcher:
         return self.incident
 
     def _follow(
-        self, incident: Incident, witness: Witness, block: Block, fired: list[str]
+        self, incident: Incident, witness: Witness, views: Views, fired: list[str]
     ) -> Iterator[Window]:
         now, trial = self._history.end, witness.trial
-        signal = self._signals[trial.signal]
-        witness.observe(signal.outcomes(trial.test, block.views[trial.signal]), now)
+        if (view := views.get(trial.signal)) is not None:
+            witness.observe(self._signals[trial.signal].outcomes(trial.test, view), now)
         # A witness can linger, if its concept is no longer supplied or the reference understates
         # its clean rate. Once all signals have long been silent, it has to pass its trial again.
         faded = not (fired or self._trials or trial.is_confirmed_by(self._outcomes(trial, 0)))
@@ -155,8 +166,7 @@ class Watcher:
             # Another drift may have begun during this one, and outlast it.
             self._witness = self._best_witness(since=witness.last_seen)
             if not self._witness:
-                calm = now - witness.last_seen
-                yield self._window(replace(incident, resolved_at=now - 1), calm)
+                yield self._cut(replace(incident, resolved_at=now - 1), witness.last_seen)
                 self._resolve()
                 return
         elif now % FREEZE_EVERY == 0 and not witness.calm:
@@ -169,17 +179,25 @@ class Watcher:
         scores, reference = self._history.scores(max(onset, self._history.end - SHARE_IMAGES)).T
         return drifted_share(scores[~np.isnan(scores)], reference[~np.isnan(reference)])
 
-    def _window(self, incident: Incident, calm: int = 0) -> Window:
+    def _window(self, incident: Incident) -> Window:
         now = self._history.end
         # Refits come closer together at first, when the alert is waiting for a verdict.
         self._refit_at = now + min(self._refit_every, (now - incident.onset) // 3)
+        return self._cut(incident, now)
+
+    def _cut(self, incident: Incident, ended: int) -> Window:
         observations = self._history.observations(incident.onset)
-        return Window(incident, observations, max(len(observations) - calm, 0))
+        drifting = max(len(observations) - self._history.count(ended), 0)
+        if not self._read:
+            return Window(incident, observations, drifting)
+        read = self._read.observations(incident.onset)[self._read.numbers(incident.onset) < ended]
+        return Window(incident, observations, drifting, read)
 
     def _resolve(self) -> None:
         """Forget the drift, which the signals would remember and a later onset could reach into."""
         self.incident = None
         self._history.clear()
+        self._read.clear()
         for name, signal in self._signals.items():
             signal.memory = np.zeros_like(signal.memory)
             self._detectors[name].restore(0.0, drift_detected=False)
@@ -196,6 +214,7 @@ class Watcher:
             "detectors": {n: [d.score, d.drift_detected] for n, d in self._detectors.items()},
             "localiser": self._localiser.state(),
             "history": self._history.state(),
+            "read": self._read.state(),
             "pending": self._pending.to_tree(),
             "suspect_since": self._suspect_since,
             "trials": {str(i): asdict(trial) for i, trial in enumerate(self._trials)},
@@ -211,6 +230,7 @@ class Watcher:
             self._detectors[name].restore(*state["detectors"][name])
         self._localiser.restore(state["localiser"])
         self._history.restore(state["history"])
+        self._read.restore(state["read"])
         self._pending = Observations.from_tree(state["pending"])
         self._suspect_since = state["suspect_since"]
         self._trials = [Trial(**state["trials"][str(i)]) for i in range(len(state["trials"]))]

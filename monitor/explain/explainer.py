@@ -1,25 +1,24 @@
 """A refit: from a frozen window to rules, ranked antecedents and a verdict."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from connectors.status import AntecedentStatus, RuleStatus, Verdict
 from monitor.drift.incident import Window
+from monitor.drift.localiser import Features
 from monitor.drift.reference import Reference
-from monitor.drift.share import drift_probabilities, drifted_share
-from monitor.explain.localise import CrossFitter
-from monitor.explain.selection import select_rules
-from monitor.explain.table import ConceptTable, build_table
-from monitor.explain.verdict import covered_share, judge, purity
-from monitor.rulebooks.antecedents import ranked_antecedents
+from monitor.explain.study import Result, Study, top_share
+from monitor.explain.table import build_table
+from monitor.observation import Observations
 from monitor.rulebooks.head import ConceptHead
 from monitor.settings.analysis import ExtractorName
-from rules import Rule
-from rules.rates import count, rate
-from rules.rulebook import coverage
 
 EXAMPLES = 5
+# Fewer images that the lens has read say nothing yet.
+MIN_READ = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,57 +26,73 @@ class Explanation:
     verdict: Verdict
     share: float
     rules: tuple[RuleStatus, ...]
+    covers: tuple[np.ndarray, ...]  # for each rule, the digests of the images that satisfy it
     antecedents: tuple[AntecedentStatus, ...]
     examples: tuple[str, ...]  # ids of the images that are most surely drifted
     probabilities: np.ndarray  # of being drifted, for each image of the window
     localised: np.ndarray  # the rows of the window that are taken to have drifted
+    results: tuple[Result, Result | None]  # on all images, and on those that the lens has read
 
 
 class Explainer:
+    """Tries the concepts that every image has, and then the lens's on the images that it read."""
+
     def __init__(
-        self, reference: Reference, extractor: ExtractorName, head: ConceptHead | None = None
+        self,
+        reference: Reference,
+        extractor: ExtractorName,
+        classes: Sequence[str],
+        head: ConceptHead | None = None,
     ) -> None:
-        self._head = head
-        self._reference = reference
-        self._extractor = extractor
-        self._cross_fitter = CrossFitter(reference)
+        images, scale = reference.observations, Features(reference)
+        table = partial(build_table, classes=classes, head=head)
+
+        def features(observations: Observations) -> np.ndarray:
+            return scale(reference.views(observations))
+
+        self._all = Study(images, features, table, extractor)
+        self._read = None
+        if lens := reference.lens:
+            self._read = Study(
+                images[images.read],
+                lambda read: np.hstack([features(read), lens.scores(read)]),
+                partial(table, lens=lens),
+                extractor,
+            )
 
     def explain(self, window: Window, previous: Explanation | None) -> Explanation:
-        rows = window.observations[: window.drifting].firsts()
-        images = window.observations[rows]
-        all_scores, reference_scores = self._cross_fitter.score(window.observations, training=rows)
-        scores = all_scores[rows]
-        share = drifted_share(scores, reference_scores)
-        # The localised images: as many of the top scores as the share says have drifted.
-        ranking = np.argsort(-scores, kind="stable")
-        drifted = np.argsort(ranking) < max(round(share * len(images)), 1)
-
-        table = build_table(images, self._reference, self._head)
-        rulebook = select_rules(table, drifted, self._extractor)
-        now, before = (coverage(rulebook.rules, t) for t in (table.window, table.reference))
-        uncovered = before[self._reference.held_out] != 1
-        left = drifted_share(scores[now != 1], reference_scores[uncovered])
-        antecedents = ranked_antecedents(
-            rulebook, table.columns, table.window, table.window[drifted], table.reference
+        earlier = previous.results if previous else (None, None)
+        images, read = window.observations, window.read
+        best = plain = self._all.run(images, window.drifting, earlier[0])
+        verdict, share, probabilities, lensed = (
+            plain.verdict,
+            plain.share,
+            plain.probabilities,
+            None,
         )
-        verdict = judge(now, before, left, all(a.source != "inferred" for a in antecedents))
+        if self._read and plain.verdict != "explained":
+            if read is None or len(read) < MIN_READ:
+                verdict = "pending"
+            else:
+                lensed = self._read.run(read, len(read), earlier[1])
+                best = lensed if any("lens" in s for s in lensed.findings.sources) else plain
+                verdict = "pending" if lensed.verdict == "pending" else best.verdict
+                share = best.share if verdict == "explained" else max(plain.share, lensed.share)
+                sharper = dict(zip(read.digests, lensed.probabilities, strict=True))
+                probabilities = np.array(list(map(sharper.get, images.digests, probabilities)))
         if verdict == "pending" and previous and previous.verdict != "pending":
             # The alert waits for a verdict, so going back to none would resolve it.
-            verdict = "tentative" if rulebook.rules else "unexplained"
-        covered = covered_share(now, before)
-        share = covered if verdict == "explained" else max(share, covered)
+            verdict = "tentative" if best.rules else "unexplained"
+        rows = images[: window.drifting].firsts()
+        surest = rows[np.argsort(-probabilities[rows], kind="stable")[:EXAMPLES]]
         return Explanation(
             verdict,
             share,
-            tuple(_describe(rule, table) for rule in rulebook.rules),
-            antecedents,
-            tuple(images.ids[ranking[:EXAMPLES]]),
-            drift_probabilities(all_scores, reference_scores, share),
-            rows[drifted],
+            best.rules,
+            best.covers,
+            best.antecedents,
+            tuple(images.ids[surest]),
+            probabilities,
+            rows[top_share(probabilities[rows], share)],
+            (plain, lensed),
         )
-
-
-def _describe(rule: Rule, table: ConceptTable) -> RuleStatus:
-    now, before = rule.holds(table.window), rule.holds(table.reference)
-    text = rule.text([column.name for column in table.columns])
-    return RuleStatus(text, purity(now, before), count(now)[0], rate(now), rate(before))

@@ -1,88 +1,87 @@
-"""The drift rulebook: rules picked on one half of the images that hold on the other."""
+"""The drift rulebook: the few candidates that cover the window best."""
 
-import numpy as np
+from collections.abc import Sequence
 
+from monitor.concepts import Column
+from monitor.explain.candidates import DRIFT, MAX_RULES, NORMAL, is_same_concept
 from monitor.explain.table import ConceptTable
-from monitor.settings.analysis import ExtractorName
-from rules import ContrastExtractor, RoughSetExtractor, Rule, Rulebook, TreeExtractor
-from rules.extractors.base import Extractor
+from rules import Antecedent, Rule, Rulebook
 from rules.extractors.contrast import antecedent_price
-from rules.rates import count, enrichment, fisher
+from rules.rates import count, enrichment
 from rules.rulebook import coverage
 
-DRIFT, NORMAL = "Drift", "Normal"
-MAX_RULES = 5
-# A property's cut is fitted to the window and is often a symptom, and a head can misread. So
-# between rules that cover the same images, they count as this many more antecedents.
-HANDICAPS = {"property": 2, "inferred": 4}
-# Each way of halving offers its own candidates, so the rules depend less on any one of them. The
-# later ones hide the handicapped sources, so that there are candidates without those too.
-HIDDEN = ((), ("inferred",), ("inferred", "property"))
-# For all the candidates of one half together.
-MAX_P_VALUE = 0.005
+# A measurement's cut is fitted to the window, a property is often a symptom and a prediction always
+# is, and a head can misread. So between rules that cover the same images, they count as this many
+# more antecedents.
+HANDICAPS = {"prediction": 1, "property": 2, "lens": 2, "inferred": 4}
+# A rule keeps its place until another has this many times its evidence.
+INCUMBENCY = 1.1
+
+# A rule in terms that outlast its table: each antecedent's concept, cut and negation.
+Wording = tuple[tuple[Column, int, bool], ...]
 
 
-def select_rules(table: ConceptTable, drifted: np.ndarray, extractor: ExtractorName) -> Rulebook:
-    """Gather the candidates that pass their check, and cover the window with the best of them."""
-    candidates: list[Rule] = []
-    # Bit 0 parts the reference into the half that taught the head and the half that it reads.
-    for bit, sources in enumerate(HIDDEN, start=1):
-        hidden = np.array([column.source in sources for column in table.columns])
-        window, reference = (np.where(hidden, np.nan, t) for t in (table.window, table.reference))
-        for side in (0, 1):
-            ours, theirs = (digests >> bit & 1 == side for digests in table.digests)
-            picked = _extract(window[ours], drifted[ours], reference[theirs], extractor)
-            candidates += [
-                rule
-                for rule in picked
-                if fisher(*_counts(rule, window[~ours], reference[~theirs]))
-                <= MAX_P_VALUE / len(picked)
-            ]
-    return Rulebook(_cover(candidates, table), NORMAL)
+def wording(rule: Rule, table: ConceptTable) -> Wording:
+    places = table.places
+    return tuple((*places[a.concept], a.negated) for a in rule.antecedents)
 
 
-def _extract(
-    window: np.ndarray, drifted: np.ndarray, reference: np.ndarray, name: ExtractorName
-) -> list[Rule]:
-    extractor: Extractor = ContrastExtractor(DRIFT, max_rules=MAX_RULES)
-    if name != "contrast":
-        # These need to know which images have drifted; contrast needs only the two samples.
-        window = window[drifted]
-        rough = RoughSetExtractor(min_confidence=0.95, min_support=5, max_depth=3, balanced=True)
-        extractor = rough if name == "roughset" else TreeExtractor(min_support=3)
-    if not len(window):
-        return []
-    labels = [DRIFT] * len(window) + [NORMAL] * len(reference)
-    rulebook = extractor.fit(np.vstack([window, reference]), labels).rulebook_
-    return [rule for rule in rulebook.rules if rule.consequent == DRIFT]
-
-
-def _cover(candidates: list[Rule], table: ConceptTable) -> tuple[Rule, ...]:
+def select_rules(
+    table: ConceptTable, candidates: Sequence[Rule], previous: Sequence[Wording]
+) -> Rulebook:
     """Take the rule with the most evidence for its length, remove what it covers, and repeat."""
-    window, reference = table.window, table.reference
-    price = antecedent_price(len(table.columns))
+    incumbents = _restate(previous, table)
+    price = antecedent_price(len(set(table.columns)))
+    outcomes = {
+        rule: (rule.holds(table.window), rule.holds(table.reference))
+        for rule in (*incumbents, *candidates)
+    }
 
-    def gain(rule: Rule, others: list[Rule]) -> float:
-        now, before = (rows[coverage(others, rows) != 1] for rows in (window, reference))
-        return float(enrichment(*_counts(rule, now, before))) - price * len(rule.antecedents)
+    def gains(rules: Sequence[Rule], others: list[Rule]) -> dict[Rule, float]:
+        ours, theirs = (coverage(others, rows) != 1 for rows in (table.window, table.reference))
+        return {
+            rule: float(
+                enrichment(*count(outcomes[rule][0][ours]), *count(outcomes[rule][1][theirs]))
+            )
+            - price * len(rule.antecedents)
+            for rule in rules
+        }
 
     def handicap(rule: Rule) -> float:
-        return price * sum(
-            HANDICAPS.get(table.columns[a.concept].source, 0) for a in rule.antecedents
-        )
+        sources = (table.columns[a.concept].source for a in rule.antecedents)
+        return price * sum(HANDICAPS.get(source, 0) for source in sources)
 
     chosen: list[Rule] = []
     while len(chosen) < MAX_RULES:
-        gains = {rule: worth for rule in candidates if (worth := gain(rule, chosen)) > 0}
-        if not gains:
+        fresh = [rule for rule in outcomes if not _rewords(rule, chosen, table)]
+        worths = {rule: gain for rule, gain in gains(fresh, chosen).items() if gain > 0}
+        if not worths:
             break
-        chosen.append(max(gains, key=lambda rule: gains[rule] - handicap(rule)))
+        if favourite := next((rule for rule in incumbents if rule in worths), None):
+            worths[favourite] *= INCUMBENCY
+        chosen.append(max(worths, key=lambda rule: worths[rule] - handicap(rule)))
     # A later, wider rule can leave an earlier one with nothing of its own to say.
     for rule in chosen.copy():
-        if gain(rule, [other for other in chosen if other != rule]) <= 0:
+        if gains([rule], [other for other in chosen if other != rule])[rule] <= 0:
             chosen.remove(rule)
-    return tuple(chosen)
+    return Rulebook(tuple(chosen), NORMAL)
 
 
-def _counts(rule: Rule, window: np.ndarray, reference: np.ndarray) -> tuple[int, int, int, int]:
-    return (*count(rule.holds(window)), *count(rule.holds(reference)))
+def _restate(previous: Sequence[Wording], table: ConceptTable) -> list[Rule]:
+    """Return the last refit's rules, which passed their check then, over this table's columns."""
+    columns = {place: column for column, place in enumerate(table.places)}
+    return [
+        Rule(tuple(Antecedent(columns[c, cut], negated) for c, cut, negated in words), DRIFT, 0, 0)
+        for words in previous
+        if all((concept, cut) in columns for concept, cut, _ in words)
+    ]
+
+
+def _rewords(rule: Rule, chosen: list[Rule], table: ConceptTable) -> bool:
+    """Return whether it has another cut or a near-synonym of a concept that is already in use."""
+    used = {a.concept for other in chosen for a in other.antecedents}
+    return any(
+        is_same_concept(table, a.concept, column, table.window)
+        for a in rule.antecedents
+        for column in used - {a.concept}
+    )

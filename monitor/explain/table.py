@@ -1,7 +1,7 @@
 """The concept table of a window beside that of the reference."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
@@ -11,67 +11,105 @@ from monitor.concepts import (
     columns_of,
     concept_table,
     key_concepts,
-    property_concept,
+    property_name,
     supplied_concepts,
     told_apart,
 )
-from monitor.drift.reference import Reference
+from monitor.lens.concepts import LensConcepts
 from monitor.observation import PROPERTIES, Observations
 from monitor.rulebooks.head import ConceptHead
-from rules.rates import enrichment
 
-# The shares of the reference that "low" and "high" may stand for.
-TAILS = np.array([0, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3])
-DEFAULT_TAIL = 0.02
-# Evidence, in nats, that another tail needs before it replaces the default.
-MIN_EVIDENCE = 5
+# A measurement is cut so as to leave each of these shares of the reference beyond it, and once
+# more well past the reference's extreme. Rules then choose among the cuts.
+TAILS = np.array([0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0])
+
+# A concept, and its answers in the window and in the reference, with a column for each cut.
+Answers = tuple[Column, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class ConceptTable:
-    columns: list[Column]
+    columns: list[Column]  # one that is measured is repeated for each of its cuts
     window: np.ndarray
     reference: np.ndarray
     digests: tuple[np.ndarray, np.ndarray]  # of the window's rows and the reference's
+    akin: dict[Column, set[Column]]  # for a prompt, those with a similar meaning
+
+    @property
+    def places(self) -> list[tuple[Column, int]]:
+        """Each column's concept and cut, which mean the same in the next refit's table."""
+        firsts: dict[Column, int] = {}
+        return [(c, i - firsts.setdefault(c, i)) for i, c in enumerate(self.columns)]
 
 
 def build_table(
-    window: Observations, reference: Reference, head: ConceptHead | None
+    window: Observations,
+    reference: Observations,
+    classes: Sequence[str],
+    head: ConceptHead | None = None,
+    lens: LensConcepts | None = None,
 ) -> ConceptTable:
     """Answer the direct concepts, and infer the annotations that most of the window lacks."""
-    normal = reference.observations
     groups = [
-        *supplied_concepts(normal, window),
-        *key_concepts(normal, window),
-        *_property_concepts(window.properties, normal.properties),
+        *supplied_concepts(reference, window),
+        *key_concepts(reference, window),
+        _predicted(window, classes),
     ]
-    columns = columns_of(groups)
-    now, before = concept_table(groups, window), concept_table(groups, normal)
-    if head and len(lacking := head.lacking(window)):
-        columns += [head.columns[concept] for concept in lacking]
-        # The head is surer of the images that it learned from, which would look like drift.
-        usual = np.where(reference.held_out[:, None], head.table(normal), np.nan)
-        now = np.hstack([now, head.table(window)[:, lacking]])
-        before = np.hstack([before, usual[:, lacking]])
-    known = ~np.isnan(now).all(axis=0)
-    columns = told_apart(list(compress(columns, known)))
-    return ConceptTable(columns, now[:, known], before[:, known], (window.digests, normal.digests))
+    tables = concept_table(groups, window), concept_table(groups, reference)
+    answers = [*_apart(columns_of(groups), *tables), *_properties(window, reference)]
+    if head:
+        answers += _inferred(head, window, reference)
+    if lens:
+        now, before = lens.scores(window).T, lens.scores(reference).T
+        for name, ours, theirs in zip(lens.prompts.names, now, before, strict=True):
+            answers.append((Column(name, "lens"), *_cut(ours, theirs)))
+    answers = [answer for answer in answers if not np.isnan(answer[1]).all()]
+    concepts, now_parts, before_parts = zip(*answers, strict=True)
+    named = dict(zip(concepts, told_apart(concepts), strict=True))
+    prompts = [named[concept] for concept in concepts if concept.source == "lens"]
+    return ConceptTable(
+        [named[concept] for concept, part, _ in answers for _ in part.T],
+        np.hstack(now_parts, dtype=np.float32),
+        np.hstack(before_parts, dtype=np.float32),
+        (window.digests, reference.digests),
+        {p: {prompts[i] for i in lens.akin[k]} for k, p in enumerate(prompts)} if lens else {},
+    )
 
 
-def _property_concepts(window: np.ndarray, reference: np.ndarray) -> list[ConceptGroup]:
-    """Cut each end of each property where that best parts the window from the reference."""
-    groups = []
+def _predicted(window: Observations, classes: Sequence[str]) -> ConceptGroup:
+    """The class narrows a rule, as when earrings are new only on those taken for men."""
+    numbers, counts = np.unique(window.probabilities.argmax(axis=1), return_counts=True)
+    common = numbers[counts >= counts.sum() / 100]
+
+    def answer(observations: Observations) -> np.ndarray:
+        return observations.probabilities.argmax(axis=1)[:, None] == common
+
+    return ConceptGroup("prediction", tuple(f"predicted={classes[i]}" for i in common), answer)
+
+
+def _properties(window: Observations, reference: Observations) -> Iterator[Answers]:
     for index in range(len(PROPERTIES)):
-        for high, sign in ((False, 1), (True, -1)):
-            now, before = sign * window[:, index], sign * reference[:, index]
-            cuts = np.quantile(before, TAILS, method="nearest")
-            # Where the window lies well clear of the reference, the gap holds the purest cut.
-            if (now < cuts[0]).any():
-                cuts = np.insert(cuts, 0, (cuts[0] + np.median(now[now < cuts[0]])) / 2)
-            hits, usual = ((values[:, None] < cuts).sum(axis=0) for values in (now, before))
-            evidence = enrichment(hits, len(now), usual, len(before))
-            cut = cuts[evidence.argmax()]
-            if evidence.max() < MIN_EVIDENCE:
-                cut = np.quantile(before, DEFAULT_TAIL, method="nearest")
-            groups.append(property_concept(index, high, sign * cut))
-    return groups
+        for high, sign in ((False, -1), (True, 1)):
+            now, before = (sign * images.properties[:, index] for images in (window, reference))
+            yield Column(property_name(index, high), "property"), *_cut(now, before)
+
+
+def _inferred(
+    head: ConceptHead, window: Observations, reference: Observations
+) -> Iterator[Answers]:
+    if len(lacking := head.lacking(window)):
+        # The head is surer of the images that it learned from, which would look like drift.
+        held_out = reference.folds(2)[:, None] == 1
+        usual = np.where(held_out, head.table(reference), np.nan)
+        columns = [head.columns[concept] for concept in lacking]
+        yield from _apart(columns, head.table(window)[:, lacking], usual[:, lacking])
+
+
+def _apart(columns: list[Column], window: np.ndarray, reference: np.ndarray) -> Iterator[Answers]:
+    return ((column, window[:, [i]], reference[:, [i]]) for i, column in enumerate(columns))
+
+
+def _cut(window: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    cuts = np.quantile(reference, 1 - TAILS, method="nearest")
+    cuts = np.append(cuts, cuts[-1] + reference.std() / 2)
+    return window[:, None] > cuts, reference[:, None] > cuts

@@ -1,5 +1,7 @@
 """Whether the rules explain the drift."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from connectors.status import Verdict
@@ -7,11 +9,31 @@ from rules.rates import count, rate
 
 # Rules explain a drift when they cover this much of it...
 MIN_EXPLAINED = 0.7
-# ...and this much of what they cover is drift. A superset of the cause also covers the drift.
+# ...and each is no mere superset of the cause. Either this much of what it covers is drift...
 MIN_PURITY = 0.95
+# ...or what it covers looks the same as what it covers in the reference, given this many there.
+MAX_SEPARATION = 0.6
+MIN_COMPARED = 30
 # A verdict waits for this many drifted images under the rules, or this many images in all.
 ENOUGH_DRIFTED = 40
 ENOUGH_IMAGES = 400
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What is known of a rulebook in a window."""
+
+    images: int
+    covered: float  # the share of the window that is drift under the rules
+    left: float  # the drifted share of the images that they do not cover
+    purity: float
+    separation: float  # the AUROC of covered images against covered reference images
+    compared: int  # covered reference images
+    sources: tuple[frozenset[str], ...]  # of each rule's antecedents
+
+    @property
+    def share(self) -> float:
+        return self.covered + (1 - self.covered) * self.left
 
 
 def covered_share(now: np.ndarray, before: np.ndarray) -> float:
@@ -25,18 +47,15 @@ def purity(now: np.ndarray, before: np.ndarray) -> float:
     return max(1 - (hits + 1) / max(known * rate(now), 1e-9), 0)
 
 
-def judge(now: np.ndarray, before: np.ndarray, left: float, direct: bool) -> Verdict:
-    """Judge rules by their outcomes in window and reference, and the drifted share of the rest.
-
-    A head cannot learn what the reference lacks, and then names a wrong cause with confidence. So
-    only rules on `direct` concepts explain.
-    """
-    covered = covered_share(now, before)
-    if len(now) < ENOUGH_IMAGES and covered * len(now) < ENOUGH_DRIFTED:
+def judge(found: Findings) -> Verdict:
+    if found.images < ENOUGH_IMAGES and found.covered * found.images < ENOUGH_DRIFTED:
         return "pending"
-    if not covered:
+    if not found.covered:
         return "unexplained"
-    accounted = covered / (covered + (1 - covered) * left)
-    if direct and accounted >= MIN_EXPLAINED and purity(now, before) >= MIN_PURITY:
-        return "explained"
-    return "tentative"
+    # A head cannot learn what the reference lacks, and then names a wrong cause with confidence.
+    # A prediction is a symptom: it may narrow a rule, but is no cause.
+    direct = all("inferred" not in used and used != {"prediction"} for used in found.sources)
+    alike = found.compared >= MIN_COMPARED and found.separation <= MAX_SEPARATION
+    specific = found.purity >= MIN_PURITY or alike
+    complete = found.covered >= MIN_EXPLAINED * found.share
+    return "explained" if direct and specific and complete else "tentative"

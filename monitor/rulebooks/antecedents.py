@@ -6,7 +6,7 @@ import numpy as np
 
 from connectors.status import AntecedentStatus
 from monitor.concepts import Column
-from rules import Rulebook, antecedent_frequencies, rank_antecedents
+from rules import Antecedent, Rulebook, antecedent_frequencies, rank_antecedents
 
 
 def ranked_antecedents(
@@ -15,6 +15,7 @@ def ranked_antecedents(
     stream: np.ndarray,
     drifted: np.ndarray | None,
     reference: np.ndarray,
+    order: Sequence[Antecedent] | None = None,
 ) -> tuple[AntecedentStatus, ...]:
     """Take a concept table for each window, and rank by the stream's excess over the reference."""
     now, before = (antecedent_frequencies(rulebook, table) for table in (stream, reference))
@@ -31,5 +32,5 @@ def ranked_antecedents(
             drifted_frequency=localised.get(antecedent),
             reference_frequency=before[antecedent],
         )
-        for antecedent in rank_antecedents(rulebook, stream, reference)
+        for antecedent in order or rank_antecedents(rulebook, stream, reference)
     )

@@ -11,7 +11,20 @@ ExtractorName = Literal["contrast", "tree", "roughset"]
 HeadName = Literal["correlation", "mlp", "transition"]
 
 
-class AnalysisSettings(EngineSettings):
+class LensSettings(Settings):
+    lens: bool | None = None
+    """Name causes with a vision-language model. A baseline that has one uses it by default."""
+    lens_model: str | None = None
+    """The lens, as a Hugging Face name or a folder. By default SigLIP, or the baseline's."""
+    prompts: File | None = None
+    """Concepts for the lens to look for, one a line, beside its vocabulary. Implies --lens."""
+
+    @property
+    def wants_lens(self) -> bool:
+        return bool(self.prompts or self.lens_model) if self.lens is None else self.lens
+
+
+class AnalysisSettings(LensSettings, EngineSettings):
     baseline: File
     """The folder that `fit` wrote."""
     extractor: ExtractorName = "contrast"

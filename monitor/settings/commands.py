@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
-from monitor.settings.analysis import AnalysisSettings, AnnotationSettings
-from monitor.settings.base import Address, Brokers, File, Listed, Settings, Topic
+from monitor.settings.analysis import AnalysisSettings, AnnotationSettings, LensSettings
+from monitor.settings.base import REPEATED, Address, Brokers, File, Listed, Settings, Topic, Topics
 from monitor.settings.inputs import EngineSettings, ModelSettings, SourceSettings, TableSettings
+from monitor.settings.kafka import ConnectionSettings, PayloadSettings
 
 
 class DemoSettings(Settings):
@@ -16,17 +17,27 @@ class DemoSettings(Settings):
     """A new folder in which to keep the scenes, the weights and the baseline."""
 
 
-class FitSettings(AnnotationSettings, ModelSettings, SourceSettings):
+class FitSettings(LensSettings, AnnotationSettings, ModelSettings, SourceSettings):
     """Learn what normal looks like, and write a baseline."""
 
     positional = ("images",)
 
     model: str
-    """timm:NAME, torchvision:NAME, module:factory or a .pt2 file."""
+    """timm:NAME, torchvision:NAME, hf:NAME, module:factory or a .pt2 file."""
     classes: Annotated[list[str], Listed] | None = None
     """The names of the model's outputs, as A,B,..."""
     out: File
     """A new folder for the baseline."""
+    lens_sample: Annotated[int, Field(ge=500, le=10_000)] = 1500
+    """About how many reference images the lens reads."""
+    annotate: bool = False
+    """Let the lens annotate the reference with --prompts, for the heads to learn."""
+
+    @model_validator(mode="after")
+    def _has_prompts_to_annotate(self) -> Self:
+        if self.annotate and not (self.prompts and self.wants_lens):
+            raise ValueError("--annotate needs --prompts, the concepts to annotate with")
+        return self
 
 
 class EncodeSettings(ModelSettings, SourceSettings):
@@ -47,7 +58,9 @@ class EncodeSettings(ModelSettings, SourceSettings):
             ModelSettings.model_fields.keys() - EngineSettings.model_fields.keys()
         )
         if self.baseline and own:
-            raise ValueError(f"--baseline fixes the model; leave out --{min(own)}")
+            raise ValueError(
+                f"--baseline fixes the model; leave out --{min(own).replace('_', '-')}"
+            )
         return self
 
 
@@ -60,6 +73,8 @@ class ReplaySettings(AnalysisSettings, SourceSettings):
     """Print the result as JSON."""
     fail_on_drift: bool = False
     """Exit with 1 if there was an incident."""
+    export: File | None = None
+    """Also write the drifted images' ids and scores to this new CSV file."""
 
 
 class AuditSettings(AnnotationSettings, EngineSettings, SourceSettings):
@@ -92,15 +107,25 @@ class AuditSettings(AnnotationSettings, EngineSettings, SourceSettings):
         return self
 
 
-class RunSettings(AnalysisSettings):
+class TopicSettings(PayloadSettings):
+    brokers: Brokers
+    """Kafka, as HOST:PORT[,HOST:PORT...]."""
+    topic: Annotated[Topics, REPEATED]
+    """The topic of images, or several that make one stream."""
+
+
+class PeekSettings(TopicSettings):
+    """Show what would be understood of a topic's newest records."""
+
+    count: PositiveInt = 10
+    """How many records to read."""
+
+
+class RunSettings(TopicSettings, AnalysisSettings):
     """Watch a topic, and serve metrics."""
 
     positional = ("baseline",)
 
-    brokers: Brokers
-    """Kafka, as HOST:PORT[,HOST:PORT...]."""
-    topic: Topic
-    """The topic of images."""
     listen: Address = "127.0.0.1:9731"
     """Where to serve HTTP, as HOST:PORT."""
     stream: str | None = None
@@ -109,9 +134,21 @@ class RunSettings(AnalysisSettings):
     """The consumer group that holds the offsets. By default driftwhy-STREAM."""
     from_beginning: bool = False
     """Read the whole topic, instead of starting at the group's offsets or the end."""
+    lens_budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 4
+    """The most images a second that the lens reads. While all is calm, a fifth of that."""
+    labels_topic: Topic | None = None
+    """A topic of true classes, which are joined to the images by id."""
+    label_memory: PositiveInt = 200_000
+    """How many of the latest images wait for their label."""
+
+    @model_validator(mode="after")
+    def _has_labels_apart(self) -> Self:
+        if self.labels_topic in self.topic.split(","):
+            raise ValueError("--labels-topic must be another topic than that of the images")
+        return self
 
 
-class SendSettings(TableSettings):
+class SendSettings(ConnectionSettings, TableSettings):
     """Put a folder of images on a topic."""
 
     positional = ("images",)
@@ -129,6 +166,7 @@ COMMANDS: dict[str, type[Settings]] = {
     "fit": FitSettings,
     "replay": ReplaySettings,
     "run": RunSettings,
+    "peek": PeekSettings,
     "send": SendSettings,
     "audit": AuditSettings,
     "encode": EncodeSettings,

@@ -12,7 +12,9 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from prometheus_client import CollectorRegistry, make_wsgi_app
 
 from connectors.errors import InputError
+from connectors.export import to_csv
 from connectors.status import Status
+from monitor.impact.suspects import Suspects
 
 TEXT = "text/plain; charset=utf-8"
 
@@ -28,7 +30,9 @@ class Server(ThreadingMixIn, WSGIServer):
         registry: CollectorRegistry,
         status: Callable[[], Status],
         ready: Callable[[], bool],
+        suspects: Suspects,
     ) -> None:
+        self._suspects = suspects
         self._metrics, self._status, self._ready = make_wsgi_app(registry), status, ready
         host, _, port = listen.rpartition(":")
         if host.startswith("["):
@@ -45,24 +49,30 @@ class Server(ThreadingMixIn, WSGIServer):
         self.server_close()
 
     def _route(self, environ: dict[str, Any], start_response: Callable[..., Any]) -> list[bytes]:
-        match environ["PATH_INFO"]:
-            case "/metrics":
-                return self._metrics(environ, start_response)
-            case "/api/status":
-                code, kind = HTTPStatus.OK, "application/json"
-                body = json.dumps(self._status().to_json(), ensure_ascii=False)
-            case "/healthz":
-                code, kind, body = HTTPStatus.OK, TEXT, "alive"
-            case "/readyz" if self._ready():
-                code, kind, body = HTTPStatus.OK, TEXT, "consuming"
-            case "/readyz":
-                code, kind, body = HTTPStatus.SERVICE_UNAVAILABLE, TEXT, "not consuming"
-            case _:
-                code, kind = HTTPStatus.NOT_FOUND, TEXT
-                body = "see /metrics, /api/status, /healthz and /readyz"
+        if environ["PATH_INFO"] == "/metrics":
+            return self._metrics(environ, start_response)
+        code, kind, body = self._answer(environ["PATH_INFO"].split("/")[1:])
         headers = [("Content-Type", kind), ("X-Content-Type-Options", "nosniff")]
         start_response(f"{code.value} {code.phrase}", headers)
-        return [f"{body}\n".encode()]
+        return [body]
+
+    def _answer(self, path: list[str]) -> tuple[HTTPStatus, str, bytes]:
+        match path:
+            case ["api", "status"]:
+                body = json.dumps(self._status().to_json(), ensure_ascii=False)
+                return HTTPStatus.OK, "application/json", f"{body}\n".encode()
+            case ["api", "incidents", id, "export.csv"]:
+                if all(incident.id != id for incident in self._status().incidents):
+                    return HTTPStatus.NOT_FOUND, TEXT, b"no such incident; see /api/status\n"
+                rows = (suspect for suspect in self._suspects.all if suspect.incident == id)
+                return HTTPStatus.OK, "text/csv; charset=utf-8", to_csv(rows)
+            case ["healthz"]:
+                return HTTPStatus.OK, TEXT, b"alive\n"
+            case ["readyz"] if self._ready():
+                return HTTPStatus.OK, TEXT, b"consuming\n"
+            case ["readyz"]:
+                return HTTPStatus.SERVICE_UNAVAILABLE, TEXT, b"not consuming\n"
+        return HTTPStatus.NOT_FOUND, TEXT, b"see /metrics, /api/status, /healthz and /readyz\n"
 
 
 class _QuietHandler(WSGIRequestHandler):

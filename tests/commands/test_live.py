@@ -10,6 +10,7 @@ import pytest
 from kafka import KafkaProducer
 
 from connectors.folder import read_folder
+from connectors.kafka.client import Cluster
 from connectors.kafka.send import send
 from connectors.table import read_table
 from monitor.baseline import Baseline
@@ -87,7 +88,11 @@ def test_fit_and_replay_read_time_ranges_of_a_topic(driftwhy, demo, demo_model, 
         for name in ("reference", "stream")
         for record in read_folder(demo / name, read_table(demo / f"{name}.csv"))
     ]
-    send(brokers, topic, (replace(record, time=start + i) for i, record in enumerate(records)))
+    send(
+        Cluster(brokers),
+        topic,
+        (replace(record, time=start + i) for i, record in enumerate(records)),
+    )
     source = ["--brokers", brokers, "--topic", topic]
 
     fit = ["fit", *source, *demo_model, "--out", tmp_path / "b"]

@@ -58,10 +58,10 @@ def test_without_a_table_an_image_property_names_the_drift(driftwhy, demo):
 
 def test_concepts_that_cannot_be_used_are_pointed_out_once(driftwhy, demo, tmp_path, caplog):
     rows = "".join(f"stream-{i:04}.png,1,on,red\n" for i in range(70))
-    (tmp_path / "t.csv").write_text(f"file,Night,rain,paint\n{rows}")
+    (tmp_path / "t.csv").write_text(f"file,dark,rain,paint\n{rows}")
     driftwhy("replay", demo / "baseline", demo / "stream", "--table", tmp_path / "t.csv")
     night, rain = (message for message in caplog.messages if "is not used" in message)
-    assert "'Night' is not used: the reference has no column" in night
+    assert "'dark' is not used: the reference has no such column" in night
     assert "'rain' is not used: 'on' is not" in rain
 
 

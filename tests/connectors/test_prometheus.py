@@ -8,7 +8,10 @@ from connectors.prometheus import MAX_ANTECEDENTS, StatusCollector
 from connectors.status import (
     Agreement,
     AntecedentStatus,
+    Impact,
     IncidentStatus,
+    LabelStatus,
+    LensStatus,
     ModelRulebookStatus,
     RuleStatus,
     Status,
@@ -19,13 +22,21 @@ from tests.services.processes import program
 GOLDEN = Path(__file__).with_name("incident.prom")
 SIGN = AntecedentStatus('sign="a\\b"', 'sign="a\\b"', False, "supplied", None, 0.15, 0.9, 0.001)
 NIGHT = AntecedentStatus("¬day", "day", True, "supplied", None, 0.15, 0.9, 0.001)
-RULE = RuleStatus(f"{SIGN.text} ∧ ¬day → Drift", 0.99, 104, 0.15, 0.001)
+IMPACT = Impact(500, 0.05, (), 0.9, 0.95, 0.91, 0.96)
+COVERED = replace(IMPACT, measured_accuracy=0.5)
+RULE = RuleStatus(f"{SIGN.text} ∧ ¬day → Drift", 0.99, 104, 0.15, 0.001, 0.97, COVERED)
 INCIDENT = IncidentStatus(
     "a1", "open", 9, 99, None, 1e9, 0.15, "explained", (RULE,), (SIGN, NIGHT), ()
 )
+INCIDENT = replace(INCIDENT, severities=("warning", "critical"), impact=IMPACT)
 BALD = AntecedentStatus("Bald@kernel7", "Bald", False, "inferred", 7, 0.3, None, 0.2)
 MODEL = ModelRulebookStatus("inferred", Agreement(0.8, 0.9, 0.1), Agreement(0.9, 1, 0), (BALD,))
 STATUS = Status("v1", "timm:x", "open", 500, 2, 1, {"embedding": 1.5}, 2e9, (INCIDENT,), MODEL)
+STATUS = replace(
+    STATUS,
+    labels=LabelStatus(90, 3, 2, 1, 0.8, 0.96, 1.2, True),
+    lens=LensStatus("siglip", 333, 120),
+)
 
 
 def scrape(status):
@@ -42,7 +53,8 @@ def test_an_incident_leaves_no_series_behind():
     text = scrape(replace(STATUS, incidents=(replace(INCIDENT, state="resolved"),)))
     assert 'driftwhy_incident_open{stream="gate"} 0.0' in text
     assert not any(
-        word in text for word in ('rulebook="drift"', "rule_info", "verdict", "incident_start")
+        word in text
+        for word in ('rulebook="drift"', "rule_info", "verdict", "incident_start", "severity")
     )
 
 

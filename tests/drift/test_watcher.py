@@ -163,7 +163,7 @@ def test_the_state_is_bounded(watcher, tmp_path):
 def test_the_localiser_scores_before_it_learns(reference):
     localiser, batch = Localiser(Features(reference)), images(600, 1, moved)
     scores = [
-        localiser.score_and_learn(reference.views(batch[i : i + 20]), np.ones(20, bool), i)[0]
+        localiser.score_and_learn(reference.views(batch[i : i + 20]), np.ones(20, bool), i)[:, 0]
         for i in range(0, 600, 20)
     ]
     assert not scores[0].any()

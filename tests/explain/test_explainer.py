@@ -13,7 +13,7 @@ from tests.synthetic import bearded_hats, blurred, images, moved, stream, suppli
 def explain(reference):
     def explain(batch, extractor="contrast", previous=None, drifting=None):
         window = Window(Incident("i", 0, 0, None, 0), batch, drifting or len(batch))
-        return Explainer(reference, extractor).explain(window, previous)
+        return Explainer(reference, extractor, ["car", "truck"]).explain(window, previous)
 
     return explain
 
@@ -83,7 +83,9 @@ def test_a_rule_that_covers_half_of_the_drift_is_only_tentative(explain):
 
 def test_no_image_is_scored_by_a_model_that_saw_its_copy(reference):
     copies = stream(*[images(101, 1)] * 8)
-    scores, _ = CrossFitter(reference).score(copies, training=np.arange(len(copies)))
+    usual = reference.observations
+    fitter = CrossFitter(usual.embeddings, usual.digests, reference.held_out)
+    scores, _ = fitter.score(copies.embeddings, copies.digests, training=np.arange(len(copies)))
     assert abs(scores.mean()) < 0.3  # in reference deviations; about 0.7 if the copies leak
 
 

@@ -42,7 +42,7 @@ def fit(reference, **settings):
 
 def explain(reference, rules, batch):
     window = Window(Incident("i", 0, 0, None, 0), batch, len(batch))
-    return Explainer(reference, "contrast", rules.head).explain(window, None)
+    return Explainer(reference, "contrast", CLASSES, rules.head).explain(window, None)
 
 
 def watched(reference, rules, *batches, drifted=None):
@@ -57,12 +57,12 @@ def test_a_cause_that_only_a_head_sees_is_tentative(reference, head):
     rules = fit(reference, head=head)
     explanation = explain(reference, rules, images(800, 1, bearded_hats, annotated=False))
     assert explanation.verdict == "tentative"
-    assert {(a.concept, a.source) for a in explanation.antecedents} == {
-        ("hat", "inferred"),
+    assert [(a.concept, a.source) for a in explanation.antecedents] == [
         ("beard", "inferred"),
-    }
+        ("predicted=hatted", "prediction"),
+    ]
     if head == "correlation":
-        assert explanation.rules[0].text == "hat@kernel1 ∧ beard@kernel2 → Drift"
+        assert "beard@kernel2" in explanation.rules[0].text
     assert explain(reference, rules, images(800, 1, bearded_hats)).verdict == "explained"
 
 

@@ -1,0 +1,94 @@
+"""Rules that are picked on one half of the images and hold on the other."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from monitor.explain.table import ConceptTable
+from monitor.settings.analysis import ExtractorName
+from rules import ContrastExtractor, RoughSetExtractor, Rule, TreeExtractor
+from rules.extractors.base import Extractor
+from rules.rates import count, enrichment, fisher
+
+DRIFT, NORMAL = "Drift", "Normal"
+MAX_RULES = 5
+# Each way of halving offers its own candidates, so the rules depend less on any one of them. The
+# later ones hide the weaker sources, so that there are candidates without those too.
+HIDDEN = ((), ("inferred",), ("inferred", "property", "prediction"))
+# For all candidates together.
+MAX_P_VALUE = 0.01
+MEASURED = ("property", "lens")
+# The evidence, in nats, that a measurement needs by itself before a rule may use it.
+MIN_EVIDENCE = 3
+# Prompts with a similar meaning are one concept if they share this much of the rarer one's hits.
+MIN_OVERLAP = 0.5
+
+
+def candidates(table: ConceptTable, drifted: np.ndarray, extractor: ExtractorName) -> list[Rule]:
+    tried = list(_trials(table, drifted, extractor))
+    return [rule for rule, p_value in tried if p_value <= MAX_P_VALUE / len(tried)]
+
+
+def is_same_concept(table: ConceptTable, first: int, second: int, window: np.ndarray) -> bool:
+    """Return whether two columns are cuts of one measurement, or near-synonyms in this window."""
+    ours, theirs = table.columns[first], table.columns[second]
+    if ours == theirs or theirs not in table.akin.get(ours, ()):
+        return ours == theirs
+    hits = window[:, [first, second]] == 1
+    return bool(hits.all(axis=1).sum() >= MIN_OVERLAP * hits.sum(axis=0).min())
+
+
+def _trials(
+    table: ConceptTable, drifted: np.ndarray, extractor: ExtractorName
+) -> Iterator[tuple[Rule, float]]:
+    # Bit 0 parts the reference into the half that taught the head and the half that it reads.
+    for bit, hidden in enumerate(HIDDEN, start=1):
+        for side in (0, 1):
+            ours, theirs = (digests >> bit & 1 == side for digests in table.digests)
+            window, reference = table.window[ours], table.reference[theirs]
+            shown = _shortlist(table, window, reference, hidden)
+            for rule in _extract(window[:, shown], drifted[ours], reference[:, shown], extractor):
+                placed = (replace(a, concept=shown[a.concept]) for a in rule.antecedents)
+                rule = Rule(tuple(placed), DRIFT, 0, 0)
+                now, before = rule.holds(table.window), rule.holds(table.reference)
+                yield rule, fisher(*count(now[~ours]), *count(before[~theirs]))
+
+
+def _shortlist(
+    table: ConceptTable, window: np.ndarray, reference: np.ndarray, hidden: tuple[str, ...]
+) -> list[int]:
+    """Return the plain concepts, and the best cut of each measurement that has no better twin."""
+    evidence = enrichment(window.sum(axis=0), len(window), reference.sum(axis=0), len(reference))
+    plain: list[int] = []
+    best = []
+    for concept, cuts in groupby(range(len(table.columns)), table.columns.__getitem__):
+        if concept.source not in (*hidden, *MEASURED):
+            plain += cuts
+        elif concept.source not in hidden:
+            # Of equal cuts the strictest, which the reference is least likely to pass later.
+            best.append(max(cuts, key=lambda column: (evidence[column], column)))
+    measured: list[int] = []
+    for column in sorted(best, key=lambda column: -evidence[column]):
+        if evidence[column] >= MIN_EVIDENCE and not any(
+            is_same_concept(table, column, other, window) for other in measured
+        ):
+            measured.append(column)
+    return sorted(plain + measured)
+
+
+def _extract(
+    window: np.ndarray, drifted: np.ndarray, reference: np.ndarray, name: ExtractorName
+) -> list[Rule]:
+    extractor: Extractor = ContrastExtractor(DRIFT, max_rules=MAX_RULES)
+    if name != "contrast":
+        # These need to know which images have drifted; contrast needs only the two samples.
+        window = window[drifted]
+        rough = RoughSetExtractor(min_confidence=0.95, min_support=5, max_depth=3, balanced=True)
+        extractor = rough if name == "roughset" else TreeExtractor(min_support=3)
+    if not window.size:
+        return []
+    labels = [DRIFT] * len(window) + [NORMAL] * len(reference)
+    rulebook = extractor.fit(np.vstack([window, reference]), labels).rulebook_
+    return [rule for rule in rulebook.rules if rule.consequent == DRIFT]

@@ -1,0 +1,1 @@
+"""Whether a drift matters: what it does to predictions and to accuracy."""

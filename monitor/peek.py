@@ -9,7 +9,7 @@ from typing import Any
 
 from connectors.errors import BadRecordError
 from connectors.payloads.fields import parse
-from connectors.payloads.inference import MIN_FILE
+from connectors.payloads.images import may_be_a_file
 from connectors.payloads.reader import Reader
 from connectors.record import Record, Tensor
 from monitor.encoding.decode import decode
@@ -95,13 +95,13 @@ def _paths(value: bytes | None) -> list[str]:
 
 
 def _walk(node: Any, path: str) -> Iterator[str]:
-    """Yield the paths to long texts and to arrays of arrays."""
+    """Yield the paths to base64 texts and to arrays of arrays."""
     if isinstance(node, dict):
         for name, child in node.items():
             yield from _walk(child, f"{path}.{name}" if path else name)
     elif isinstance(node, list) and node and not isinstance(node[0], list):
         yield from _walk(node[0], path)
-    elif isinstance(node, list) or (isinstance(node, str) and len(node) >= MIN_FILE):
+    elif isinstance(node, list) or may_be_a_file(node):
         yield path or "."
 
 

@@ -9,9 +9,11 @@ import numpy as np
 from connectors.errors import BadRecordError
 from connectors.record import Scale, Tensor
 
+# Fewer bytes than these are a name or a code, and not an image file.
+MIN_FILE = 64
 DATA_URI = re.compile(rb"data:[^,]{0,200};base64,")
 # Every image format has a byte near its start that base64 lacks.
-BASE64_START = re.compile(rb"[\w+/=\r\n-]{64}")
+BASE64 = re.compile(DATA_URI.pattern + rb"|[\w+/=\r\n-]{%d}" % MIN_FILE)
 URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
@@ -21,13 +23,21 @@ def to_image(written: Any, scale: Scale) -> bytes | Tensor:
     if isinstance(written, str):
         return from_base64(written.encode())
     if isinstance(written, bytes):
-        is_text = DATA_URI.match(written) or BASE64_START.match(written)
-        return from_base64(written) if is_text else written
+        return from_base64(written) if BASE64.match(written) else written
     if isinstance(written, list):
         written = to_array(written)
     if not isinstance(written, np.ndarray):
         raise BadRecordError("the image is neither base64 text nor an array; check --image-from")
     return Tensor(_channels_last(written), scale)
+
+
+def may_be_a_file(written: Any) -> bool:
+    """Tell an image file from a name, a sentence or JSON."""
+    if isinstance(written, str):
+        return bool(BASE64.match(written.encode()))
+    if isinstance(written, bytes):
+        return len(written) >= MIN_FILE and (not written.isascii() or bool(BASE64.match(written)))
+    return isinstance(written, dict) and "b64" in written
 
 
 def from_base64(text: bytes) -> bytes:

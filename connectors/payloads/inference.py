@@ -11,13 +11,11 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from connectors.errors import BadRecordError
 from connectors.limits import MAX_CONCEPTS, MAX_IMAGES
 from connectors.payloads.body import Body, Item
-from connectors.payloads.images import is_one_image, to_array
+from connectors.payloads.images import MIN_FILE, is_one_image, may_be_a_file, to_array
 
 DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"}
 DTYPES |= {f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)}
 DTYPES |= {f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)}
-# Fewer bytes than these are a name or a code, and not an image file.
-MIN_FILE = 64
 
 
 @dataclass(frozen=True)
@@ -46,8 +44,7 @@ class Input:
     @property
     def holds_images(self) -> bool:
         if self.datatype == "BYTES":
-            first = next(iter(self.elements()), b"")
-            return len(first if isinstance(first, bytes) else str(first)) >= MIN_FILE
+            return any(map(may_be_a_file, self.elements()[:1]))
         is_files = self.datatype == "UINT8" and self.shape[-1:] >= (MIN_FILE,)
         return len(self.shape) > 2 or is_files
 

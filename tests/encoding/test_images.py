@@ -34,6 +34,11 @@ def test_exif_rotation_is_applied():
     [
         (Image.new("I;16", (2, 2), 128 * 257), "PNG", (128, 128, 128)),
         (Image.new("RGBA", (2, 2), (9, 9, 9, 0)), "PNG", (255, 255, 255)),
+        (Image.new("LA", (2, 2), (0, 128)), "PNG", (127, 127, 127)),
+        (Image.new("RGBA", (2, 2), (9, 9, 9, 0)).quantize(), "PNG", (255, 255, 255)),
+        (Image.new("RGB", (2, 2), (9, 80, 200)).quantize(), "GIF", (9, 80, 200)),
+        (Image.new("F", (2, 2), 0.2), "TIFF", (51, 51, 51)),
+        (Image.new("CMYK", (2, 2), (0, 255, 255, 0)), "JPEG", (255, 0, 0)),
         (Image.new("CMYK", (2, 2), (0, 255, 255, 0)), "TIFF", (255, 0, 0)),
     ],
 )
@@ -54,6 +59,13 @@ def test_damaged_files_decode_or_are_refused(kind, at, junk):
 def test_a_truncated_image_is_refused():
     with pytest.raises(BadRecordError, match="damaged"):
         decode(encoded(PICTURE, "JPEG")[:-300])
+
+
+def test_too_many_pixels_are_refused_by_the_header_alone():
+    with pytest.raises(BadRecordError, match="more than 80,000,000 pixels"):
+        decode(b"P5 10000 8001 255 ")
+    with pytest.raises(BadRecordError, match="damaged"):
+        decode(b"P5 10000 8000 255 ")
 
 
 def properties(image):

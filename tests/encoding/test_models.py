@@ -1,0 +1,171 @@
+"""Checkpoints and architectures as trainers leave them."""
+
+import argparse
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+import transformers
+from torch import nn
+
+from connectors.errors import InputError
+from tests.encoding.test_encoder import IMAGES, RECORDS, encoder, small, tensors
+
+STATE = small(5).state_dict()
+
+
+def under(prefix, state=STATE):
+    return {prefix + name: tensor for name, tensor in state.items()}
+
+
+def probabilities(made):
+    return made.encode(RECORDS).observations.probabilities
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        torch.save(content, tmp_path / "saved.ckpt")
+        return tmp_path / "saved.ckpt"
+
+    return save
+
+
+CHECKPOINTS = {
+    "DataParallel": under("module."),
+    "compiled": under("_orig_mod.module."),
+    "a training loop": {"epoch": 3, "model": STATE, "model_ema": small(5).state_dict()},
+    "Lightning": {
+        "state_dict": under("net.") | {"loss.weight": torch.ones(5)},
+        "hyper_parameters": argparse.Namespace(rate=np.float64(0.1), data=Path("images")),
+    },
+    "dropout before a new head": {n.replace("fc.", "fc.1."): t for n, t in STATE.items()},
+}
+
+
+@pytest.mark.parametrize("content", CHECKPOINTS.values(), ids=CHECKPOINTS)
+def test_a_checkpoint_gives_the_weights_that_are_in_it(saved, content):
+    loaded = encoder(small, weights=saved(content)).model.module.state_dict()
+    assert all(torch.equal(loaded[name], tensor) for name, tensor in STATE.items())
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (under("net.", {n: t for n, t in STATE.items() if n != "fc.bias"}), "missing.*fc.bias"),
+        (under("student.") | under("teacher."), "under each of"),
+        (under("net.") | {"head.weight": torch.ones(2, 5)}, "beside the model, head.weight"),
+        (STATE | {"fc.0.weight": torch.ones(6, 6), "fc.2.weight": torch.ones(2, 6)}, "several"),
+    ],
+)
+def test_a_checkpoint_that_leaves_doubt_is_refused(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        encoder(small, weights=saved(content))
+
+
+class WritesAFile:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return shutil.copy, (__file__, self.path)
+
+
+def test_code_in_a_checkpoint_is_not_run(saved, tmp_path):
+    file = saved({"state_dict": STATE, "callback": WritesAFile(tmp_path / "ran")})
+    assert encoder(small, weights=file).class_count == 5
+    assert not (tmp_path / "ran").exists()
+    torch.load(file, weights_only=False)
+    assert (tmp_path / "ran").exists()
+
+
+def with_sigmoid():
+    return small(3, nn.Sigmoid())
+
+
+def with_softmax():
+    return small(3, nn.Softmax(dim=1))
+
+
+def one_probability():
+    return small(1, nn.Sigmoid(), nn.Flatten(0))
+
+
+def test_each_label_of_a_multi_label_model_has_its_own_probability():
+    told, seen = encoder(small, multi_label=True), encoder(f"{__name__}:with_sigmoid")
+    expected = told.model.module(tensors(told)).sigmoid()
+    for made in (told, seen):
+        assert made.spec.multi_label
+        assert np.allclose(probabilities(made), expected)
+    with pytest.raises(InputError, match="ends in a softmax"):
+        encoder(f"{__name__}:with_softmax", multi_label=True)
+
+
+def test_one_probability_is_two_classes():
+    made = encoder(f"{__name__}:one_probability")
+    positive = made.model.module(tensors(made)).numpy()
+    assert np.allclose(probabilities(made), np.stack([1 - positive, positive], axis=1))
+
+
+def test_weights_for_greyscale_get_one_channel(saved):
+    model = timm.create_model("resnet10t", in_chans=1, num_classes=2).eval()
+    made = encoder("timm:resnet10t", weights=saved(model.state_dict()))
+    assert tensors(made).shape[1] == 1
+    assert np.allclose(probabilities(made), model(tensors(made)).softmax(1).detach(), atol=1e-5)
+
+
+LABELS = {"id2label": {0: "car", 1: "truck"}}
+
+
+def vit():
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    config = transformers.ViTConfig(
+        image_size=32, num_hidden_layers=1, initializer_range=0.3, **sizes, **LABELS
+    )
+    return transformers.ViTForImageClassification(config), transformers.ViTImageProcessor(size=32)
+
+
+def resnet():
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1], **LABELS)
+    processor = transformers.ConvNextImageProcessor(size={"shortest_edge": 32})
+    return transformers.ResNetForImageClassification(config), processor
+
+
+@pytest.fixture
+def publish(tmp_path):
+    def publish(*parts):
+        for part in parts:
+            part.save_pretrained(tmp_path / "hf")
+        return f"hf:{tmp_path / 'hf'}"
+
+    return publish
+
+
+@pytest.mark.parametrize(("build", "kernels"), [(vit, 0), (resnet, 8)])
+def test_a_hugging_face_classifier_agrees_with_its_own_pipeline(publish, build, kernels):
+    model, processor = build()
+    made = encoder(publish(model, processor), size=None)
+    theirs = processor(IMAGES, return_tensors="pt").pixel_values
+    assert (tensors(made) - theirs).abs().max() < 0.04  # two levels of 255
+    expected = model.eval()(tensors(made)).logits.softmax(dim=1).detach()
+    assert np.allclose(probabilities(made), expected, atol=1e-5)
+    assert (made.model.classes, made.kernel_count) == (["car", "truck"], kernels)
+
+
+def test_a_hugging_face_backbone_gets_no_random_head(publish):
+    with pytest.raises(InputError, match="missing, such as classifier"):
+        encoder(publish(vit()[0].vit))
+
+
+def test_a_baseline_outlives_its_hugging_face_folder(driftwhy, demo, publish, tmp_path):
+    fit = ["fit", demo / "reference", "--sample", 400, "--model", publish(*vit())]
+    assert driftwhy(*fit, "--out", tmp_path / "b").status == 0
+    replay = ["replay", tmp_path / "b", demo / "stream", "--sample", 40, "--json"]
+    assert driftwhy(*replay).json["images"] == 40
+    publish(*vit())
+    assert "differ from those that the baseline was fitted with" in driftwhy(*replay).refusal
+    shutil.rmtree(tmp_path / "hf")
+    assert driftwhy(*replay).json["images"] == 40

@@ -16,7 +16,7 @@ GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([\s.,']\d{3})+([.,]\d+)?")
 # A code such as 007 is a name, however much it looks like a number.
 CODE = re.compile(r"0\d+")
 # Fewer words than this share of a column are more likely slips than values.
-STRAYS = 0.05
+STRAYS = 0.5
 
 
 def typed(cells: list[str], column: str) -> list[Value | None]:
@@ -44,6 +44,7 @@ def typed(cells: list[str], column: str) -> list[Value | None]:
 def _number(text: str) -> float:
     if CODE.fullmatch(text):
         return math.nan
+    text = text.replace("−", "-")  # as spreadsheets write it in the Nordic countries
     return as_number(text.replace(",", ".") if DECIMAL_COMMA.fullmatch(text) else text)
 
 

@@ -1,21 +1,22 @@
-"""The stream's concepts in the reference's letter case, so that a re-saved table is no drift."""
+"""The stream's concepts as the reference spells them, so that a re-saved table is no drift."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from connectors.record import Value
+from connectors.record import Value, as_number
 from monitor.observation import Batch, Observations, objects
 
 
 class Spelling:
     def __init__(self, reference: Observations) -> None:
-        values: dict[str, set[str]] = defaultdict(set)
+        texts: dict[str, set[str]] = defaultdict(set)
         for row in reference.concepts:
             for name, value in row.items():
-                values[name].update([value] if isinstance(value, str) else [])
-        self._names = _by_folded(values)
-        self._values = {name: _by_folded(texts) for name, texts in values.items()}
+                texts[name].update([value] if isinstance(value, str) else [])
+        self._names = _by(str.casefold, texts)
+        # One "maybe" makes the reference's yes and no text, which the stream may have as 1 and 0.
+        self._values = {n: _by(str.casefold, t) | _by(as_number, t) for n, t in texts.items()}
 
     def apply(self, batch: Batch) -> Batch:
         concepts = objects(map(self._row, batch.observations.concepts))
@@ -25,15 +26,14 @@ class Spelling:
         spelled = {}
         for written, value in row.items():
             name = self._names.get(written.casefold(), written)
-            if isinstance(value, str) and name in self._values:
-                value = self._values[name].get(value.casefold(), value)
-            spelled[name] = value
+            meaning = value.casefold() if isinstance(value, str) else value
+            spelled[name] = self._values.get(name, {}).get(meaning, value)
         return spelled
 
 
-def _by_folded(texts: Iterable[str]) -> dict[str, str]:
-    """Texts that the reference tells apart by case alone stay as they are written."""
+def _by(meaning: Callable[[str], Value], texts: Iterable[str]) -> dict[Value, str]:
+    """Texts that mean the same, but that the reference tells apart, stay as they are written."""
     spellings = defaultdict(list)
     for text in texts:
-        spellings[text.casefold()].append(text)
-    return {folded: found[0] for folded, found in spellings.items() if len(found) == 1}
+        spellings[meaning(text)].append(text)
+    return {meant: found[0] for meant, found in spellings.items() if len(found) == 1}

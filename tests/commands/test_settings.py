@@ -5,6 +5,7 @@ import pytest
 from connectors.errors import InputError
 from monitor.cli import resolve
 from monitor.settings.commands import FitSettings, RunSettings
+from monitor.topics import cluster, reader
 
 RUN = {"baseline": "b", "brokers": "localhost:9092", "topic": "images"}
 
@@ -34,6 +35,45 @@ def test_lists_and_times_may_be_native_toml_or_text(config):
     assert settings.until == pytest.approx(time.time() - 7200, abs=600)
 
 
+def test_pairs_are_the_same_as_flags_a_variable_a_list_or_a_table(config):
+    for flags, environment, file in (
+        ({"match": ["a=1,2", "b.c=true"]}, {}, ""),
+        ({}, {"DRIFTWHY_MATCH": "a=1,2, b.c = true"}, ""),
+        ({}, {}, 'match = ["a=1,2", "b.c=true"]'),
+        ({}, {}, '[match]\r\na = "1,2"\r\n"b.c" = true'),
+    ):
+        settings = resolve(RunSettings, RUN | flags | config(file), environment)
+        assert reader(settings).match == (("a", "1,2"), ("b.c", "true"))
+
+
+def test_a_password_is_never_shown(config):
+    login = RUN | {"sasl_mechanism": "plain", "sasl_username": "u"}
+    settings = resolve(RunSettings, login, {"DRIFTWHY_SASL_PASSWORD": "s3cret"})
+    assert cluster(settings).options["sasl_plain_password"] == "s3cret"
+    assert "s3cret" not in f"{settings} {cluster(settings)}"
+    for mistake in (
+        {"sasl_password": "s3cret"},
+        config('sasl_password = ["s3cret"]'),
+        {"sasl_password_file": __file__, "kafka_option": ["sasl.plain.password=s3cret"]},
+    ):
+        with pytest.raises(InputError, match="password") as refused:
+            cluster(resolve(RunSettings, login | mistake, {}))
+        assert "s3cret" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("fetch_max_byte=1", "did you mean fetch_max_bytes"),
+        ("fetch.max.bytes=1MB", "must be a number"),
+        ("group.id=g", "use --group"),
+    ],
+)
+def test_a_bad_client_option_is_named(option, message):
+    with pytest.raises(InputError, match=message):
+        cluster(resolve(RunSettings, RUN | {"kafka_option": [option]}, {}))
+
+
 @pytest.mark.parametrize(
     ("flags", "environment", "file", "message"),
     [
@@ -43,6 +83,8 @@ def test_lists_and_times_may_be_native_toml_or_text(config):
         ({}, {}, 'extractor = "magic"', r"extractor in .*driftwhy\.toml: .*'contrast'"),
         ({}, {}, "refit_evry = 5", "unknown setting 'refit_evry'; did you mean refit_every"),
         ({}, {}, "[run]\ntopic = 'a'", r"section \[run\]"),
+        ({"match": ["cars"]}, {}, "", "--match: write each as NAME=VALUE"),
+        ({}, {}, "[match]\nmodel.name = 'a'", "put quotes around a name with dots"),
         ({}, {}, "topic = images", "not TOML.*line 1"),
     ],
 )

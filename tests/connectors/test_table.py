@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from connectors.attributes import read_class_attributes
@@ -39,6 +40,36 @@ def read(tmp_path):
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
 def test_ordinary_ways_of_saving_read_alike(read, text):
     assert [replace(row, line=0) for row in read(text)] == ROWS
+
+
+def test_parquet_reads_as_the_same_table(tmp_path):
+    columns = {
+        "File": ["a/1.png", "2.png"],
+        "key": pd.Categorical(["c1", None]),
+        "time": pd.to_datetime(["2026-01-01T01:00+01:00", None]),
+        "label": ["cat", None],
+        "hat": [True, False],
+        "colour": ["Red", None],
+        "age": [2.5, 3],
+        "unknown": [float("nan")] * 2,
+        "boxes": [[1], []],
+    }
+    pd.DataFrame(columns, index=[7, 3]).to_parquet(tmp_path / "t")
+    assert [replace(row, line=0) for row in read_table(tmp_path / "t")] == ROWS
+    (tmp_path / "t").write_bytes((tmp_path / "t").read_bytes()[:-9])
+    with pytest.raises(InputError, match="damaged Parquet file"):
+        read_table(tmp_path / "t")
+
+
+def test_ignored_columns_are_not_even_read(tmp_path, caplog):
+    (tmp_path / "t").write_text("file,time,Frame,hat\na,noon,1 200,1\n")
+    (row,) = read_table(tmp_path / "t", ignore=["time", "frame", "fame"])
+    assert (row.time, row.concepts) == (None, {"hat": 1})
+    assert "no column 'fame'" in caplog.text
+
+
+def test_a_true_minus_sign_is_one(read):
+    assert read("file;hat;tilt\na;−1;−0,5\n")[0].concepts == {"hat": -1, "tilt": -0.5}
 
 
 def test_text_stays_text(read):

@@ -33,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         logging.getLogger(package).setLevel(logging.INFO)
     # It reports a topic that does not exist yet as an error, even as the broker creates it.
     logging.getLogger("kafka.cluster").setLevel(logging.CRITICAL)
+    # It warns of its own code whenever a busy machine holds its thread up.
+    logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
     try:
         settings = resolve(COMMANDS[command], flags, os.environ)
         if isinstance(settings, SourceSettings) and settings.has_source and not settings.images:

@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 
+from connectors.limits import MAX_CONCEPTS
 from connectors.record import Value, as_number
 from monitor.observation import Observations, objects
 
@@ -25,7 +26,10 @@ def without_identifiers(reference: Observations) -> Observations:
     names = [name for name, cells in columns.items() if _identifies(cells)]
     for name in names:
         log.warning("the column %r looks like an id, and is not used as a concept", name)
-    return without_concepts(reference, {name.lower() for name in names})
+    # Records may also carry their ids in the names of their concepts.
+    if rare := sorted(columns, key=lambda name: -len(columns[name]))[MAX_CONCEPTS:]:
+        log.warning("using the %d commonest of %d concept columns", MAX_CONCEPTS, len(columns))
+    return without_concepts(reference, {name.lower() for name in names + rare})
 
 
 def _identifies(cells: list[Value]) -> bool:

@@ -15,8 +15,10 @@ from monitor.settings.commands import SendSettings, TopicSettings
 from monitor.settings.inputs import SourceSettings
 from monitor.settings.kafka import PayloadSettings
 
+KafkaSettings = SourceSettings | TopicSettings | SendSettings
 
-def cluster(settings: SourceSettings | TopicSettings | SendSettings) -> Cluster:
+
+def cluster(settings: KafkaSettings) -> Cluster:
     assert settings.brokers
     given = dict(client_option(name, text) for name, text in settings.kafka_option)
     options: dict[str, Any] = {"security_protocol": "PLAINTEXT"}
@@ -44,12 +46,12 @@ def reader(settings: PayloadSettings) -> Reader:
     )
 
 
-def topic_names(settings: SourceSettings | TopicSettings) -> list[str]:
+def topic_names(settings: KafkaSettings) -> list[str]:
     assert settings.topic
     return settings.topic.split(",")
 
 
-def check_topics(settings: SourceSettings | TopicSettings) -> None:
+def check_topics(settings: KafkaSettings) -> None:
     """Name a wrong address, password or topic at once, before the model takes its time to load."""
     kafka = cluster(settings)
     with kafka.consumer() as consumer:

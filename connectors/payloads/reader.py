@@ -53,20 +53,16 @@ class Reader:
         headers: dict[str, Any] = {name.lower(): value for name, value in message.headers}
         try:
             items = self._items(message.value, headers)
+            # A fault here refuses the whole message, or each image would parse it anew.
+            records = [
+                self._described(replace(blank, id=id), _Metadata(headers, items, index))
+                for index, id in enumerate(self._ids(items, headers, blank.id))
+            ]
         except NoRequestError as reason:
             return [replace(blank, image=None, problem=str(reason))]
         except BadRecordError as problem:
             return [replace(blank, problem=str(problem))]
-        records = []
-        for index, (item, id) in enumerate(
-            zip(items, self._ids(items, headers, blank.id), strict=True)
-        ):
-            record = replace(blank, position=replace(blank.position, index=index), id=id)
-            try:
-                records.append(self._record(record, item, _Metadata(headers, items, index)))
-            except BadRecordError as problem:
-                records.append(replace(record, problem=str(problem)))
-        return records
+        return list(map(self._with_image, records, items))
 
     def _items(self, value: bytes | None, headers: dict[str, Any]) -> list[Item]:
         """Return the message's images, and add its envelope's attributes to `headers`."""
@@ -111,14 +107,21 @@ class Reader:
             return [shared] * len(items)
         return [f"{shared}#{index}" for index in range(len(items))]
 
-    def _record(self, record: Record, item: Item, metadata: "_Metadata") -> Record:
+    def _described(self, record: Record, metadata: "_Metadata") -> Record:
         key = _text(metadata.get(self.key_from)) if self.key_from else record.key
         if "key" in self.ignore or not (self.key_from or self._names_a_source(key, metadata)):
             key = None
         concepts = self._concepts(metadata)
         if max(map(len, (record.id, key or "", *concepts))) > MAX_NAME:
             raise BadRecordError(f"its id, key or a concept's name is over {MAX_NAME} characters")
-        return replace(record, image=to_image(item.image, self.tensors), key=key, concepts=concepts)
+        position = replace(record.position, index=metadata.index)
+        return replace(record, position=position, key=key, concepts=concepts)
+
+    def _with_image(self, record: Record, item: Item) -> Record:
+        try:
+            return replace(record, image=to_image(item.image, self.tensors))
+        except BadRecordError as problem:
+            return replace(record, problem=str(problem))
 
     def _names_a_source(self, key: str | None, metadata: "_Metadata") -> bool:
         """Serving systems key a message by its request, which says nothing of the image."""

@@ -30,8 +30,11 @@ class Model:
 
     @property
     def classes(self) -> list[str] | None:
-        names = self.config and [name for _, name in sorted(self.config.id2label.items())]
-        return names if names and len(set(names)) == len(names) > 1 else None
+        names = [name for _, name in sorted(self.config.id2label.items())] if self.config else []
+        if len(names) < 2 or names[0] == "LABEL_0":  # transformers' stand-in for a name
+            return None
+        # ImageNet has two classes named "crane".
+        return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names)]
 
     @property
     def multi_label(self) -> bool:

@@ -1,11 +1,16 @@
 """Columns that would be drift if they were taken as written."""
 
 import uuid
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
+from connectors.limits import MAX_CONCEPTS
 from monitor.baseline import Baseline
+from monitor.identifiers import without_identifiers
+from monitor.observation import objects
+from tests import synthetic
 
 
 def with_ids(table, start):
@@ -29,6 +34,13 @@ def test_ids_are_no_concepts_and_their_images_are_kept(folder):
     observations = Baseline.load(folder / "baseline").reference.observations
     assert len(observations) == 1500
     assert set(observations.concepts[0]) == {"tall", "paint", "night", "rain", "tree", "cloud"}
+
+
+def test_ids_in_the_names_of_concepts_are_bounded_and_measurements_stay():
+    rows = objects({f"track {i}": True, "speed": i / 7} for i in range(2000))
+    kept = without_identifiers(replace(synthetic.images(2000, seed=0), concepts=rows)).concepts
+    assert len({name for row in kept for name in row}) == MAX_CONCEPTS
+    assert all("speed" in row for row in kept)
 
 
 def test_new_ids_and_another_spelling_are_no_drift(driftwhy, demo, folder):

@@ -126,7 +126,7 @@ def many(count):
     ("payload", "of_size", "limit", "words"),
     [
         ("raw", lambda n: message(bytes(n)), MAX_RECORD_BYTES, "more than 64 MiB"),
-        ("raw", lambda n: message(b"x", concepts=many(n)), MAX_CONCEPTS, "1000 concepts"),
+        ("json", lambda n: message({"image": [A, B]}, concepts=many(n)), MAX_CONCEPTS, "concepts"),
         ("raw", lambda n: message(b"x", b"k" * n), MAX_NAME, "over 1024 characters"),
         ("raw", lambda n: message(b"x", concepts=f'{{"{"c" * n}": 1}}'), MAX_NAME, "over 1024"),
         ("json", lambda n: message({"image": ["eA"] * n}), MAX_IMAGES, "4096 images"),

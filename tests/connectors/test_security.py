@@ -64,6 +64,9 @@ def test_other_mistakes_are_named(driftwhy, security, sasl, mutual, tmp_path):
     assert "the key's password" in refusal(*mutual[:5])
     assert "--tls-ca: cannot read" in refusal(*sasl, "--tls-ca", tmp_path / "secret")
     assert "advertised.listeners" in refusal("--brokers", security.astray)
+    (tmp_path / "a.png").touch()
+    sending = driftwhy("send", tmp_path, "--topic", "t", "--brokers", security.astray)
+    assert "advertised.listeners" in sending.refusal
 
 
 def test_an_unreachable_broker_is_named_before_the_model_is_looked_at(driftwhy):

@@ -12,6 +12,7 @@ import transformers
 from torch import nn
 
 from connectors.errors import InputError
+from monitor.encoding.models import Model
 from tests.encoding.test_encoder import IMAGES, RECORDS, encoder, small, tensors
 
 STATE = small(5).state_dict()
@@ -169,3 +170,11 @@ def test_a_baseline_outlives_its_hugging_face_folder(driftwhy, demo, publish, tm
     assert "differ from those that the baseline was fitted with" in driftwhy(*replay).refusal
     shutil.rmtree(tmp_path / "hf")
     assert driftwhy(*replay).json["images"] == 40
+
+
+def test_hugging_faces_class_names_are_distinct_and_never_stand_ins():
+    def classes(**labels):
+        return Model(nn.Identity(), "", config=transformers.ViTConfig(**labels)).classes
+
+    assert classes(id2label=dict(enumerate("aba"))) == ["a (0)", "b", "a (2)"]
+    assert classes(num_labels=3) is None

@@ -12,11 +12,12 @@ import numpy as np
 
 from benchmarks.naming import rank
 from benchmarks.report import print_table
+from benchmarks.runs import Replay, in_memory
 from benchmarks.streams import Scenario, read_scenarios, split, stream
 from monitor.drift.calibration import calibrate
 from monitor.drift.reference import Reference
 from monitor.drift.watcher import Watcher
-from monitor.explain.explainer import Explainer, Explanation
+from monitor.explain.explainer import Explanation
 from monitor.observation import Observations
 from monitor.settings.analysis import AnalysisSettings
 
@@ -39,17 +40,12 @@ class Run:
 def run(scenario: Scenario, seed: int, options: argparse.Namespace) -> Run | None:
     parts = split(scenario, seed, options.reference, options.concepts)
     images, _, end = stream(parts, seed, options.share, BEFORE, DURING, AFTER)
-    reference = Reference(parts.reference)
-    watcher = Watcher(reference, calibrate(reference), REFIT_EVERY)
-    windows = watcher.update(images[:end]) + watcher.flush()
-    later = watcher.update(images[end:])
-    incidents = list({w.incident.id: w.incident for w in windows + later}.values())
-    if not windows or len(incidents) != 1 or incidents[0].detected_at < BEFORE:
+    replay = Replay(in_memory(parts.reference, parts.head.classes_), options.extractor)
+    replay.feed(images[:end])
+    explanations = [refit.explanation for refit in replay.refits]
+    incidents = replay.feed(images[end:]).incidents
+    if not explanations or len(incidents) != 1 or incidents[0].detected_at < BEFORE:
         return None
-    explainer = Explainer(reference, options.extractor, parts.head.classes_)
-    explanations: list[Explanation] = []
-    for window in windows:
-        explanations.append(explainer.explain(window, explanations[-1] if explanations else None))
     first = next((e for e in explanations if e.verdict != "pending"), explanations[-1])
     (incident,) = incidents
     return Run(

@@ -76,7 +76,7 @@ def main(settings: ReplaySettings) -> int:
 
 
 def _blocks(batch: Batch, images: int) -> Iterator[Batch]:
-    """Cut where the watcher steps, so that what the lens reads does not depend on the batch size."""
+    """Cut where the watcher steps, so that the batch size does not change what the lens reads."""
     observations, first = batch.observations, -images % BLOCK
     yield replace(batch, observations=observations[:first])
     for start in range(first, len(observations), BLOCK):

@@ -14,6 +14,7 @@ MIN_PURITY = 0.95
 # ...or what it covers looks the same as what it covers in the reference, given this many there.
 MAX_SEPARATION = 0.6
 MIN_COMPARED = 30
+MIN_PURITY_IF_ALIKE = 0.5
 # A verdict waits for this many drifted images under the rules, or this many images in all.
 ENOUGH_DRIFTED = 40
 ENOUGH_IMAGES = 400
@@ -55,7 +56,12 @@ def judge(found: Findings) -> Verdict:
     # A head cannot learn what the reference lacks, and then names a wrong cause with confidence.
     # A prediction is a symptom: it may narrow a rule, but is no cause.
     direct = all("inferred" not in used and used != {"prediction"} for used in found.sources)
-    alike = found.compared >= MIN_COMPARED and found.separation <= MAX_SEPARATION
+    # Only the drifted part of what is covered can differ, so the rest dilutes the separation.
+    alike = (
+        found.compared >= MIN_COMPARED
+        and found.purity >= MIN_PURITY_IF_ALIKE
+        and found.separation - 0.5 <= (MAX_SEPARATION - 0.5) * found.purity
+    )
     specific = found.purity >= MIN_PURITY or alike
     complete = found.covered >= MIN_EXPLAINED * found.share
     return "explained" if direct and specific and complete else "tentative"

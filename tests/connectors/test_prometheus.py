@@ -1,7 +1,10 @@
+import json
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from urllib.request import Request
 
+import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
 from connectors.prometheus import MAX_ANTECEDENTS, StatusCollector
@@ -17,7 +20,7 @@ from connectors.status import (
     Status,
 )
 from tests.services.alerting import RULES
-from tests.services.processes import program
+from tests.services.processes import fetch, free_port, program, running, wait_for
 
 GOLDEN = Path(__file__).with_name("incident.prom")
 SIGN = AntecedentStatus('sign="a\\b"', 'sign="a\\b"', False, "supplied", None, 0.15, 0.9, 0.001)
@@ -76,3 +79,23 @@ def test_promtool_passes_the_alerts_unit_tests():
     command = [program("promtool"), "test", "rules", RULES.with_suffix(".test.yml")]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("severity", ["info", "warning"])
+def test_alertmanager_mutes_the_severity_that_an_incident_has_left(tmp_path, severity):
+    address = f"127.0.0.1:{free_port()}"
+    command = [program("prometheus-alertmanager", "alertmanager"), "--cluster.listen-address="]
+    command += [
+        f"--config.file={RULES.with_name('alertmanager.yml')}",
+        f"--storage.path={tmp_path}",
+    ]
+    command += [f"--web.listen-address={address}"]
+    url = f"http://{address}/api/v2/alerts"
+    labels = [("gate", "critical"), ("gate", severity), ("yard", severity)]
+    alerts = [
+        {"labels": {"alertname": "DriftwhyDrift", "stream": a, "severity": b}} for a, b in labels
+    ]
+    with running(command, tmp_path / "log", lambda: fetch(url)):
+        fetch(Request(url, json.dumps(alerts).encode(), {"Content-Type": "application/json"}))
+        (muted,) = wait_for("inhibition", lambda: json.loads(fetch(f"{url}?active=false")))
+    assert muted["labels"] == alerts[1]["labels"]

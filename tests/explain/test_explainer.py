@@ -1,8 +1,11 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from monitor.drift.incident import Incident, Window
+from monitor.drift.reference import Reference
 from monitor.explain.explainer import Explainer
 from monitor.explain.localise import CrossFitter
 from tests import synthetic
@@ -59,6 +62,7 @@ def test_the_users_concept_is_preferred_to_its_symptom(explain):
 def test_two_causes_give_two_rules(explain):
     explanation = explain(stream(images(500, 1, supplied(mask=1), 0.3), images(500, 2, blurred)))
     assert texts(explanation.rules) == ["mask → Drift", "sharpness is low → Drift"]
+    assert [rule.explains for rule in explanation.rules] == pytest.approx([0.6, 0.4], abs=0.08)
 
 
 def test_a_cause_that_no_concept_names_is_admitted_and_localised(explain):
@@ -99,3 +103,41 @@ def test_images_after_the_drift_ended_are_scored_but_do_not_dilute_it(explain):
     explanation = explain(stream(images(500, 1, bearded_hats, 0.4), images(500, 2)), drifting=500)
     assert explanation.share == pytest.approx(0.4, abs=0.05)
     assert len(explanation.probabilities) == 1000
+
+
+def test_a_cause_that_is_already_common_explains_and_a_superset_does_not(reference):
+    def rare(images):
+        """Flag one image in twenty more, by its digest."""
+        for row, digest in zip(images.concepts, images.digests, strict=True):
+            row["glasses"] = int(row.get("glasses") or digest % 1000 < 50)
+        return images
+
+    explainer = Explainer(Reference(rare(images(2000, 0))), "contrast", ["car", "truck"])
+    for drift, verdict in (
+        (supplied(glasses=1), "explained"),
+        (together(supplied(glasses=1), moved), "tentative"),
+    ):
+        batch = rare(images(1000, 1, drift, 0.16))
+        explanation = explainer.explain(Window(Incident("i", 0, 0, None, 0), batch, 1000), None)
+        assert (explanation.verdict, texts(explanation.antecedents)) == (verdict, ["glasses"])
+
+
+def test_a_fellow_traveller_does_not_outrank_the_cause(explain):
+    def masks(batch, row):
+        batch.concepts[row].update(mask=1, noise0=row % 10 > 0)
+
+    assert texts(explain(images(800, 1, masks)).antecedents) == ["mask"]
+
+
+def test_the_first_suspect_does_not_flicker(explain):
+    def firsts(steady):
+        previous = None
+        for seed in range(1, 9):
+            batch = stream(images(400, seed, supplied(mask=1)), images(400, 20 + seed, blurred))
+            previous = explain(batch, previous=previous if steady else None)
+            yield previous.antecedents[0].text
+
+    def changes(names):
+        return sum(a != b for a, b in pairwise(names))
+
+    assert changes(firsts(steady=True)) < changes(firsts(steady=False))

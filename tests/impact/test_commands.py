@@ -1,0 +1,96 @@
+"""Impact, late labels and export, through the commands."""
+
+import csv
+import io
+import json
+from contextlib import closing
+from urllib.error import HTTPError
+
+import pytest
+from kafka import KafkaProducer
+
+from connectors.export import Suspect, to_csv
+from connectors.record import Position
+from tests.services.alerting import alerting
+from tests.services.broker import create_topic
+from tests.services.processes import driftwhy_run, wait_for
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline="")))
+
+
+@pytest.fixture(scope="module")
+def scenes(demo):
+    return rows((demo / "stream.csv").read_text())
+
+
+def is_drifted(scene):
+    return scene["night"] == scene["rain"] == "True"
+
+
+def test_replay_exports_the_drifted_images_and_measures_accuracy(driftwhy, demo, scenes, tmp_path):
+    replay = ["replay", demo / "baseline", demo / "stream", "--table", demo / "stream.csv"]
+    (incident,) = driftwhy(*replay, "--export", tmp_path / "out.csv", "--json").json["incidents"]
+    exported = rows((tmp_path / "out.csv").read_text(encoding="utf-8"))
+    truth = {scene["file"] for scene in scenes if is_drifted(scene)}
+    assert len(truth ^ {row["id"] for row in exported}) <= 0.05 * len(truth)
+    scores = [float(row["score"]) for row in exported]
+    assert scores == sorted(scores, reverse=True)
+    assert exported[0]["rule"] == "night ∧ rain → Drift"
+    right = sum(row["predicted"] == row["label"] for row in exported) / len(exported)
+    assert incident["rules"][0]["impact"]["measured_accuracy"] == pytest.approx(right, abs=0.03)
+    assert incident["rules"][0]["explains"] > 0.9
+    assert "exists" in driftwhy(*replay, "--export", tmp_path / "out.csv").refusal
+
+
+def test_users_text_stays_text_in_a_spreadsheet():
+    suspect = Suspect("=1+1", 1, "@car", 1, None, 'a,"b"\n', "i", "-x", None, Position("", 0, 0))
+    (row,) = rows(to_csv([suspect]).decode())
+    assert [row[c] for c in ("id", "predicted", "rule", "key")] == [
+        "'=1+1",
+        "'@car",
+        'a,"b"\n',
+        "'-x",
+    ]
+
+
+def test_late_labels_escalate_the_alert(driftwhy, demo, scenes, brokers, topic, tmp_path):
+    labels = create_topic(brokers)
+    flags = ["--labels-topic", labels, "--stream", "gate"]
+    with (
+        driftwhy_run(tmp_path, demo / "baseline", brokers, topic, *flags) as daemon,
+        alerting(tmp_path, daemon.address, {"group_wait": "0s", "group_interval": "1s"}) as sent,
+        closing(KafkaProducer(bootstrap_servers=brokers)) as producer,
+    ):
+        to_topic = ["--brokers", brokers, "--topic", topic]
+        driftwhy("send", demo / "stream", "--table", demo / "stream.csv", *to_topic)
+        wait_for("the first alert", lambda: sent and daemon.status()["images"] == len(scenes))
+        assert sent[0]["alerts"][0]["labels"]["severity"] != "critical"
+
+        other = {"car": "truck", "truck": "car"}
+        for number, scene in enumerate(scenes):
+            id, label = (
+                scene["file"],
+                other[scene["label"]] if is_drifted(scene) else scene["label"],
+            )
+            if number % 2:
+                producer.send(labels, label.encode(), key=id.encode())
+            else:
+                producer.send(labels, json.dumps({"id": id, "label": label}).encode())
+        producer.send(labels, b"{broken").get()
+        wait_for("the labels", lambda: daemon.status()["labels"]["invalid"])
+        status = daemon.status()
+        (incident,) = status["incidents"]
+        assert (status["labels"]["joined"], incident["severity"]) == (len(scenes), "critical")
+        assert incident["rules"][0]["impact"]["measured_accuracy"] < 0.2
+
+        def firing():
+            alerts = (alert for message in sent for alert in message["alerts"])
+            return {(alert["labels"]["alertname"], alert["labels"]["severity"]) for alert in alerts}
+
+        expected = {("DriftwhyDrift", "critical"), ("DriftwhyLabelDrift", "warning")}
+        wait_for("both alerts", lambda: expected <= firing())
+        assert len(rows(daemon.get(f"/api/incidents/{incident['id']}/export.csv"))) > 100
+        with pytest.raises(HTTPError, match="404"):
+            daemon.get("/api/incidents/unknown/export.csv")

@@ -1,0 +1,84 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+from connectors.prompts import read_prompts
+from monitor.demo.scenes import SIDE, draw, random_scene
+from monitor.lens.model import Lens
+from monitor.lens.prompts import VOCABULARY, Prompts
+
+OWN = "a wet windscreen"
+
+
+def untrained(folder, seed):
+    """Save a SigLIP of a few thousand weights."""
+    torch.manual_seed(seed)
+    words = Tokenizer(models.WordLevel(unk_token="?"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    trainer = trainers.WordLevelTrainer(special_tokens=["?"], show_progress=False)
+    words.train_from_iterator([*read_prompts(VOCABULARY), OWN], trainer)
+    tower = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
+    tower |= {"num_attention_heads": 2}
+    text = {"vocab_size": words.get_vocab_size(), "max_position_embeddings": 10}
+    config = transformers.SiglipConfig(
+        text_config=tower | text, vision_config=tower | {"image_size": SIDE, "patch_size": 6}
+    )
+    transformers.SiglipProcessor(
+        transformers.SiglipImageProcessor(size={"height": SIDE, "width": SIDE}),
+        transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="?", unk_token="?"),
+    ).save_pretrained(folder)
+    model = transformers.SiglipModel(config)
+    model.save_pretrained(folder)
+    return model
+
+
+@pytest.fixture(scope="session")
+def other_lens(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("other-lens")
+    untrained(folder, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_lens(tmp_path_factory):
+    """A lens that has learned to answer `OWN` for the demo's rainy nights, and nothing else."""
+    folder, chance = tmp_path_factory.mktemp("lens"), random.Random(0)
+    model = untrained(folder, seed=0)
+    texts = Prompts.embed([OWN], Lens(str(folder), torch.device("cpu")).embed_texts).embeddings
+    direction = texts[0] - texts.mean(axis=0)
+    drifted = np.arange(600) % 3 == 0
+    scenes = np.array([draw(random_scene(chance, flag), chance) for flag in drifted])
+    pixels = torch.tensor(scenes).permute(0, 3, 1, 2) / 127.5 - 1
+    # The rest of an embedding stays as it was, so that other prompts vary for other reasons.
+    with torch.no_grad():
+        before = torch.nn.functional.normalize(model.vision_model(pixels).pooler_output)
+    targets = before + torch.tensor(np.outer(drifted, direction / np.linalg.norm(direction))) / 2
+    optimiser = torch.optim.Adam(model.vision_model.parameters(), 2e-3)
+    for rows in torch.randint(600, (250, 32)):
+        seen = model.vision_model(pixels[rows]).pooler_output
+        optimiser.zero_grad()
+        (1 - torch.cosine_similarity(seen, targets[rows])).mean().backward()
+        optimiser.step()
+    model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def prompts(tmp_path_factory):
+    path = tmp_path_factory.mktemp("prompts") / "prompts.txt"
+    path.write_text(f"{OWN}\n")
+    return path
+
+
+@pytest.fixture(scope="session")
+def lens_baseline(driftwhy, demo, demo_model, small_lens, tmp_path_factory):
+    """The demo's reference without its table, and with the built-in vocabulary alone."""
+    out = tmp_path_factory.mktemp("baseline") / "lens"
+    flags = ["--lens-model", small_lens, "--lens-sample", 1000, "--out", out]
+    result = driftwhy("fit", demo / "reference", *demo_model, *flags)
+    assert result.status == 0, result.err
+    return out

@@ -1,0 +1,69 @@
+"""`fit`, `replay` and `run` with a lens, and no annotations."""
+
+import pytest
+
+from monitor.baseline import Baseline
+from tests.lens.conftest import OWN
+from tests.services.processes import driftwhy_run, wait_for
+
+
+@pytest.fixture(scope="module")
+def replay(driftwhy, demo, lens_baseline):
+    return lambda *flags: driftwhy("replay", lens_baseline, demo / "stream", "--json", *flags)
+
+
+@pytest.fixture(scope="module")
+def prompted(replay, prompts):
+    return replay("--prompts", prompts).json
+
+
+def test_a_new_prompt_names_the_cause_without_fitting_again(prompted, lens_baseline):
+    (incident,) = prompted["incidents"]
+    first = incident["antecedents"][0]
+    assert (incident["verdict"], first["concept"], first["source"]) == ("explained", OWN, "lens")
+    assert prompted["drift_scores"]["lens"] > 1
+    assert OWN not in Baseline.load(lens_baseline).lens.prompts.names
+
+
+def test_the_lens_reads_a_sample_whatever_the_batch_size(prompted, replay, prompts, lens_baseline):
+    assert 280 < prompted["lens"]["images"] < 1000
+    assert replay("--prompts", prompts, "--batch-size", 7).json["lens"] == prompted["lens"]
+    assert Baseline.load(lens_baseline).reference.observations.read.sum() == pytest.approx(
+        1000, 0.1
+    )
+
+
+def test_a_baseline_works_without_its_lens(replay):
+    result = replay("--no-lens").json
+    assert result["lens"] is None
+    assert "lens" not in result["drift_scores"]
+    assert result["incidents"][0]["verdict"] != "pending"
+
+
+def test_a_lens_that_cannot_be_used_is_named(driftwhy, demo, replay, other_lens, tmp_path):
+    assert "that read the reference" in replay("--lens-model", other_lens).refusal
+    assert f"cannot load the lens {tmp_path}" in replay("--lens-model", tmp_path).refusal
+    assert "has no lens" in driftwhy("replay", demo / "baseline", demo / "stream", "--lens").refusal
+
+
+def test_the_lens_annotates_a_reference_for_the_heads(
+    driftwhy, demo, demo_model, small_lens, prompts, tmp_path
+):
+    flags = ["--lens-model", small_lens, "--annotate", "--out", tmp_path / "b"]
+    fit = ["fit", demo / "stream", *demo_model, *flags]
+    assert "--annotate needs --prompts" in driftwhy(*fit).refusal
+    assert "head reads 1 of 1 concepts" in driftwhy(*fit, "--prompts", prompts).out
+    answers = [row[OWN] for row in Baseline.load(tmp_path / "b").reference.observations.concepts]
+    assert sum(answers[:600]) < 15
+    assert sum(answers[600:]) == pytest.approx(0.2 * 800, rel=0.25)
+
+
+def test_run_reads_in_the_background(
+    driftwhy, demo, lens_baseline, prompts, brokers, topic, tmp_path
+):
+    flags = ["--prompts", prompts, "--lens-budget", 1000]
+    with driftwhy_run(tmp_path, lens_baseline, brokers, topic, *flags) as daemon:
+        driftwhy("send", demo / "stream", "--brokers", brokers, "--topic", topic)
+        wait_for("every image", lambda: daemon.status()["images"] == 1400)
+        wait_for("the lens's rule", lambda: f'rule="{OWN}' in daemon.get("/metrics"))
+        assert 0 < daemon.status()["lens"]["images"] < 1400

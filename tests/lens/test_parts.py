@@ -1,0 +1,91 @@
+import io
+import itertools
+import random
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageFilter
+
+from connectors.errors import InputError
+from connectors.prompts import read_prompts
+from connectors.record import Position, Record
+from monitor.demo.scenes import draw, random_scene
+from monitor.lens.budget import BudgetedLens
+from monitor.lens.model import Lens
+from monitor.lens.prompts import Prompts
+from monitor.lens.reading import LensReader
+from monitor.lens.setup import DEFAULT
+from monitor.observation import Batch
+from tests import synthetic
+from tests.services.processes import wait_for
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "fog\nA Dented Door\n",
+        "\ufefffog\r\nA Dented Door",
+        "# weather\n  fog \n\nA  Dented\tDoor\nFOG\n\n",
+    ],
+)
+def test_prompts_as_people_save_them(tmp_path, saved):
+    (tmp_path / "p").write_bytes(saved.encode())
+    assert read_prompts(tmp_path / "p") == ["fog", "A Dented Door"]
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [("fog".encode("utf-16"), "UTF-8"), (b"\n", "0 prompts"), (b"x" * 201, "line 1")],
+)
+def test_unusable_prompts_are_refused(tmp_path, saved, cause):
+    (tmp_path / "p").write_bytes(saved)
+    with pytest.raises(InputError, match=cause):
+        read_prompts(tmp_path / "p")
+
+
+def test_a_users_prompt_replaces_its_twin_and_known_ones_are_not_embedded_again(other_lens):
+    lens, asked = Lens(str(other_lens), CPU), []
+    known = Prompts.embed([], lens.embed_texts)
+    mine = Prompts.embed(
+        ["Rain"], lambda texts: asked.extend(texts) or lens.embed_texts(texts), known
+    )
+    assert asked == ["a photo of rain."]
+    assert mine.names == ["Rain", *(name for name in known.names if name != "rain")]
+
+
+@pytest.mark.parametrize(("share", "expected"), [(1, 80), (0.2, 16)])
+def test_the_budget_bounds_what_is_read_and_keeps_the_order(other_lens, share, expected):
+    file, seconds = io.BytesIO(), itertools.count()
+    Image.new("RGB", (8, 8)).save(file, "PNG")
+    images = synthetic.images(1000, 1)
+    images.positions[:, 1] = np.arange(1000)
+    records = [Record(Position("", 0, i), str(i), file.getvalue()) for i in range(1000)]
+    reader, through = LensReader(Lens(str(other_lens), CPU), None), []
+    with closing(BudgetedLens(reader, 8, clock=lambda: next(seconds))) as lens:
+        for second in range(10):
+            rows = slice(100 * second, 100 * second + 100)
+            lens.put(records[rows], Batch(images[rows]), share)
+            if second % 2:
+                wait_for("both", lambda n=second: through.extend(lens.ready()) or len(through) > n)
+    seen = Batch.concatenate([batch for _, batch in through]).observations
+    assert list(seen.ids) == list(images.ids)
+    assert expected - 1 <= seen.read.sum() <= expected
+
+
+def test_the_default_lens_tells_night_and_blur():
+    try:
+        lens = Lens(DEFAULT, CPU)
+    except InputError as unreachable:
+        pytest.skip(str(unreachable))
+    scene = replace(random_scene(random.Random(0), False), night=False, rain=False)
+    day, night = (draw(replace(scene, night=flag), random.Random(1)) for flag in (False, True))
+    images = lens.embed_images([day, night, day.filter(ImageFilter.GaussianBlur(3))])
+    texts = lens.embed_texts(
+        [f"a photo of {x}." for x in ("a sunny day", "night", "a blurry image")]
+    )
+    assert (images @ (texts - texts.mean(axis=0)).T).argmax(axis=0).tolist() == [0, 1, 2]

@@ -54,7 +54,8 @@ def run(scenario: Scenario, seed: int, options: argparse.Namespace) -> Run | Non
     verdicts = [r.explanation for r in replay.refits if r.explanation.verdict != "pending"]
     firsts = [e.antecedents[0].text for e in verdicts if e.antecedents]
     right = parts.head.predict(images.embeddings) == images.labels.astype(str)
-    assert incident.impact and incident.drifted_impact
+    assert incident.impact
+    assert incident.drifted_impact
     return Run(
         incident,
         rank(scenario.cause, incident.antecedents),

@@ -28,6 +28,7 @@ SAVE_EVERY = 160
 
 @cache
 def lens() -> Lens:
+    CACHE.mkdir(parents=True, exist_ok=True)
     return Lens(DEFAULT, torch.device("cpu"))
 
 

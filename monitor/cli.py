@@ -125,7 +125,7 @@ def _parser() -> argparse.ArgumentParser:
             )
         for name, field in sorted(fields.items(), key=lambda item: not item[1].is_required()):
             action: Any = "append" if REPEATED in field.metadata else "store"
-            if field.annotation is bool:
+            if field.annotation in (bool, bool | None):
                 action = argparse.BooleanOptionalAction
             options.add_argument(_flag(name), action=action, help=_help(field))
         options.add_argument("--config", help="A TOML file of settings.")

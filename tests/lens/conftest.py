@@ -4,23 +4,30 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, models, trainers
 
 from connectors.prompts import read_prompts
 from monitor.demo.scenes import SIDE, draw, random_scene
 from monitor.lens.model import Lens
-from monitor.lens.prompts import VOCABULARY, Prompts
+from monitor.lens.prompts import TEMPLATE, VOCABULARY, Prompts
 
-OWN = "a wet windscreen"
+OWN = "an upturned vehicle"
+
+
+def scene(chance, upturned):
+    """No image property tells an upturned scene from another."""
+    image = draw(random_scene(chance, drifted=False), chance)
+    return image.rotate(180) if upturned else image
 
 
 def untrained(folder, seed):
     """Save a SigLIP of a few thousand weights."""
     torch.manual_seed(seed)
     words = Tokenizer(models.WordLevel(unk_token="?"))
-    words.pre_tokenizer = pre_tokenizers.Whitespace()
     trainer = trainers.WordLevelTrainer(special_tokens=["?"], show_progress=False)
-    words.train_from_iterator([*read_prompts(VOCABULARY), OWN], trainer)
+    # A whole prompt is one token, so that no two have anything in common.
+    texts = [TEMPLATE.format(name).lower() for name in (*read_prompts(VOCABULARY), OWN)]
+    words.train_from_iterator(texts, trainer)
     tower = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
     tower |= {"num_attention_heads": 2}
     text = {"vocab_size": words.get_vocab_size(), "max_position_embeddings": 10}
@@ -45,18 +52,18 @@ def other_lens(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small_lens(tmp_path_factory):
-    """A lens that has learned to answer `OWN` for the demo's rainy nights, and nothing else."""
+    """A lens that has learned to answer `OWN` for upturned scenes, and nothing else."""
     folder, chance = tmp_path_factory.mktemp("lens"), random.Random(0)
     model = untrained(folder, seed=0)
     texts = Prompts.embed([OWN], Lens(str(folder), torch.device("cpu")).embed_texts).embeddings
-    direction = texts[0] - texts.mean(axis=0)
+    direction = torch.nn.functional.normalize(torch.tensor(texts[0] - texts.mean(axis=0)), dim=0)
     drifted = np.arange(600) % 3 == 0
-    scenes = np.array([draw(random_scene(chance, flag), chance) for flag in drifted])
+    scenes = np.array([scene(chance, flag) for flag in drifted])
     pixels = torch.tensor(scenes).permute(0, 3, 1, 2) / 127.5 - 1
     # The rest of an embedding stays as it was, so that other prompts vary for other reasons.
     with torch.no_grad():
         before = torch.nn.functional.normalize(model.vision_model(pixels).pooler_output)
-    targets = before + torch.tensor(np.outer(drifted, direction / np.linalg.norm(direction))) / 2
+    targets = before + torch.outer(torch.tensor(drifted) / 2 - before @ direction, direction)
     optimiser = torch.optim.Adam(model.vision_model.parameters(), 2e-3)
     for rows in torch.randint(600, (250, 32)):
         seen = model.vision_model(pixels[rows]).pooler_output
@@ -64,6 +71,15 @@ def small_lens(tmp_path_factory):
         (1 - torch.cosine_similarity(seen, targets[rows])).mean().backward()
         optimiser.step()
     model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def stream(tmp_path_factory):
+    """After 600 images, every fifth of 800 more is upturned."""
+    folder, chance = tmp_path_factory.mktemp("stream"), random.Random(1)
+    for number in range(1400):
+        scene(chance, number >= 600 and number % 5 == 0).save(folder / f"{number:04}.png")
     return folder
 
 

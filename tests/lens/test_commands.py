@@ -8,8 +8,8 @@ from tests.services.processes import driftwhy_run, wait_for
 
 
 @pytest.fixture(scope="module")
-def replay(driftwhy, demo, lens_baseline):
-    return lambda *flags: driftwhy("replay", lens_baseline, demo / "stream", "--json", *flags)
+def replay(driftwhy, stream, lens_baseline):
+    return lambda *flags: driftwhy("replay", lens_baseline, stream, "--json", *flags)
 
 
 @pytest.fixture(scope="module")
@@ -37,20 +37,20 @@ def test_a_baseline_works_without_its_lens(replay):
     result = replay("--no-lens").json
     assert result["lens"] is None
     assert "lens" not in result["drift_scores"]
-    assert result["incidents"][0]["verdict"] != "pending"
+    assert result["incidents"][0]["verdict"] == "unexplained"
 
 
-def test_a_lens_that_cannot_be_used_is_named(driftwhy, demo, replay, other_lens, tmp_path):
+def test_a_lens_that_cannot_be_used_is_named(driftwhy, demo, stream, replay, other_lens, tmp_path):
     assert "that read the reference" in replay("--lens-model", other_lens).refusal
     assert f"cannot load the lens {tmp_path}" in replay("--lens-model", tmp_path).refusal
-    assert "has no lens" in driftwhy("replay", demo / "baseline", demo / "stream", "--lens").refusal
+    assert "has no lens" in driftwhy("replay", demo / "baseline", stream, "--lens").refusal
 
 
 def test_the_lens_annotates_a_reference_for_the_heads(
-    driftwhy, demo, demo_model, small_lens, prompts, tmp_path
+    driftwhy, stream, demo_model, small_lens, prompts, tmp_path
 ):
     flags = ["--lens-model", small_lens, "--annotate", "--out", tmp_path / "b"]
-    fit = ["fit", demo / "stream", *demo_model, *flags]
+    fit = ["fit", stream, *demo_model, *flags]
     assert "--annotate needs --prompts" in driftwhy(*fit).refusal
     assert "head reads 1 of 1 concepts" in driftwhy(*fit, "--prompts", prompts).out
     answers = [row[OWN] for row in Baseline.load(tmp_path / "b").reference.observations.concepts]
@@ -59,11 +59,11 @@ def test_the_lens_annotates_a_reference_for_the_heads(
 
 
 def test_run_reads_in_the_background(
-    driftwhy, demo, lens_baseline, prompts, brokers, topic, tmp_path
+    driftwhy, stream, lens_baseline, prompts, brokers, topic, tmp_path
 ):
     flags = ["--prompts", prompts, "--lens-budget", 1000]
     with driftwhy_run(tmp_path, lens_baseline, brokers, topic, *flags) as daemon:
-        driftwhy("send", demo / "stream", "--brokers", brokers, "--topic", topic)
+        driftwhy("send", stream, "--brokers", brokers, "--topic", topic)
         wait_for("every image", lambda: daemon.status()["images"] == 1400)
         wait_for("the lens's rule", lambda: f'rule="{OWN}' in daemon.get("/metrics"))
         assert 0 < daemon.status()["lens"]["images"] < 1400

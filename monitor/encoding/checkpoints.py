@@ -26,7 +26,7 @@ def read_weights(path: Path) -> State:
         # A safetensors file starts with the length of its JSON header.
         is_safetensors = file.read(9).endswith(b"{")
     try:
-        saved = load_file(path) if is_safetensors else _unpickle(path)
+        saved: Any = load_file(path) if is_safetensors else _unpickle(path)
     except Exception as error:  # Both readers raise many kinds on foreign files.
         raise _no_state_dict(path, type(error).__name__) from None
     if _is_state(saved):

@@ -25,7 +25,7 @@ def to_levels(tensor: Tensor, how: Preprocessing) -> tuple[np.ndarray, bool]:
         values = values.astype(np.float32)
         readings = {"0-1": values * 255, "0-255": values}
         if values.shape[2] == len(how.mean):
-            undone = (values * np.float32(how.std) + np.float32(how.mean)) * 255
+            undone = (values * np.array(how.std, np.float32) + np.array(how.mean, np.float32)) * 255
             readings = {"0-1": readings["0-1"], "preprocessed": undone, "0-255": values}
     fitting = {
         scale: levels

@@ -24,7 +24,8 @@ def measure(image: Image.Image) -> list[float]:
     top = planes.max(axis=0)
     r, g, b = (float(plane.mean()) + ONE_LEVEL for plane in (red, green, blue))
     measured = [
-        float(luma.mean()),
+        # Weighted to the highlights, which tell a dark exposure from a dark subject.
+        float(np.square(np.square(luma)).mean()) ** 0.25,
         float(luma.std()) / level,
         sharpness,
         noise / level,

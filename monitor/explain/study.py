@@ -12,7 +12,7 @@ from monitor.explain.localise import CrossFitter
 from monitor.explain.ranking import steady_ranking
 from monitor.explain.selection import Wording, select_rules, wording
 from monitor.explain.table import ConceptTable
-from monitor.explain.verdict import Findings, covered_share, judge, purity
+from monitor.explain.verdict import Findings, covered_share, judge, purity, share_left
 from monitor.observation import Observations
 from monitor.rulebooks.antecedents import ranked_antecedents
 from monitor.settings.analysis import ExtractorName
@@ -61,14 +61,17 @@ class Study:
         findings = Findings(
             images=len(images),
             covered=covered_share(now, before),
-            left=drifted_share(all_scores[rows][now != 1], usual[before[self._held_out] != 1]),
+            left=share_left(
+                all_scores[rows[now != 1]], all_scores[covered], usual[before[self._held_out] != 1]
+            ),
+            usual=rate(before),
             purity=purity(now, before),
             separation=self._cross_fitter.separation(
                 features[covered], observations.digests[covered], before == 1
             ),
             compared=count(before)[0],
             sources=tuple(
-                frozenset(table.columns[a.concept].source for a in rule.antecedents)
+                tuple(table.columns[a.concept].source for a in rule.antecedents)
                 for rule in rulebook.rules
             ),
         )

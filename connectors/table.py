@@ -103,11 +103,10 @@ def read_text(path: Path) -> str:
 
 def _read_rows(path: Path, required: str) -> list[tuple[int, list[str]]]:
     """Return the rows that are not blank, from the header on: the first to name `required`."""
-    no_column = InputError(f"{path} has no column named {required!r} to say what each row is about")
     if is_parquet(path):
         rows = [(number, cells) for number, cells in enumerate(read_parquet(path)) if any(cells)]
         if not rows or required not in map(str.lower, rows[0][1]):
-            raise no_column
+            raise _no_column(path, required, rows[0][1] if rows else [])
         return rows
     text = read_text(path)
     if CELEBA.match(text):
@@ -126,4 +125,16 @@ def _read_rows(path: Path, required: str) -> list[tuple[int, list[str]]]:
                     f"{path}, line {skipped + reader.line_num}: {error}; check the quotes"
                 ) from None
             return [(number, cells) for number, cells in rows if any(cells)]
-    raise no_column
+    # A title may stand above the header, which is then the first line with the most cells.
+    splits = (line.split(d) for line in lines[:20] if line.strip() for d in DELIMITERS)
+    raise _no_column(path, required, max(splits, key=len, default=[]))
+
+
+def _no_column(path: Path, required: str, header: list[str]) -> InputError:
+    if not header:
+        return InputError(f"{path} is empty")
+    names = [repr(cell.strip().strip('"')[:40]) for cell in header]
+    return InputError(
+        f"{path} has no column named {required!r} to say what each row is about; it has "
+        f"{', '.join(names[:20])}{', …' * (len(names) > 20)}"
+    )

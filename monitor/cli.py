@@ -6,6 +6,7 @@ import importlib
 import io
 import logging
 import os
+import re
 import sys
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -87,9 +88,13 @@ def resolve(
 def _read_config(path: Path) -> dict[str, Any]:
     """Read a file that may serve several commands, so only a key of none of them is an error."""
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        document = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+    except tomllib.TOMLDecodeError as error:
+        has_path = re.search(r'=\s*"[^"\n]*\\', text)
+        hint = r"; put a path with backslashes in single quotes, as 'C:\data'" if has_path else ""
+        raise InputError(f"{path} is not TOML: {error}{hint}") from None
     values = {}
     known = {name for kind in COMMANDS.values() for name in _fields(kind)}
     for written, value in document.items():

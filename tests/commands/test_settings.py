@@ -85,7 +85,8 @@ def test_a_bad_client_option_is_named(option, message):
         ({}, {}, "[run]\ntopic = 'a'", r"section \[run\]"),
         ({"match": ["cars"]}, {}, "", "--match: write each as NAME=VALUE"),
         ({}, {}, "[match]\nmodel.name = 'a'", "put quotes around a name with dots"),
-        ({}, {}, "topic = images", "not TOML.*line 1"),
+        ({}, {}, "topic = images", r"not TOML.*line 1, column 9\)$"),
+        ({}, {}, r'tls_ca = "C:\Users\me\ca.pem"', "not TOML.*in single quotes"),
     ],
 )
 def test_a_bad_setting_is_named_where_it_was_given(config, flags, environment, file, message):

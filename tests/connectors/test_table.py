@@ -62,7 +62,7 @@ def test_parquet_reads_as_the_same_table(tmp_path):
 
 
 def test_ignored_columns_are_not_even_read(tmp_path, caplog):
-    (tmp_path / "t").write_text("file,time,Frame,hat\na,noon,1 200,1\n")
+    (tmp_path / "t").write_text("file;time;Frame;hat\na;noon;1,200;1\n")
     (row,) = read_table(tmp_path / "t", ignore=["time", "frame", "fame"])
     assert (row.time, row.concepts) == (None, {"hat": 1})
     assert "no column 'fame'" in caplog.text
@@ -82,6 +82,20 @@ def test_three_decimals_are_not_thousands(read):
         assert read(text)[0].concepts == {"n": 1.125}
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "1,200.25|-3,400|0.125|1.125|5,000,000",
+        "1.200,25|−3.400|0,125|1,125|5.000.000",
+        "1 200,25|-3\u00a0400|0,125|1,125|5\u202f000\u202f000",
+        "1'200.25|-3\u2019400|0.125|1.125|5'000'000",
+    ],
+)
+def test_thousands_are_read_where_the_column_leaves_no_doubt(read, cells):
+    rows = read("file;n\n" + "".join(f"a;{cell}\n" for cell in cells.split("|")))
+    assert [row.concepts["n"] for row in rows] == [1200.25, -3400, 0.125, 1.125, 5_000_000]
+
+
 def test_a_stray_word_among_numbers_is_pointed_out(read, caplog):
     read("file,n\n" + "a,1\n" * 30 + "b,?\n")
     assert "column n is read as text, not as numbers, because of '?'" in caplog.text
@@ -95,8 +109,10 @@ def test_the_label_is_never_a_concept(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("name,hat\na,1\n", "no column named 'file'"),
-        ("", "no column named 'file'"),
+        ("name,hat\na,1\n", "no column named 'file'.*it has 'name', 'hat'$"),
+        ('Title\n"name";hat\na;1\n', "it has 'name', 'hat'$"),
+        ("", "is empty"),
+        ("\ufeff\r\n", "is empty"),
         ("file,hat\n", "no rows"),
         ("file,hat,Hat\na,1,1\n", "more than one column named 'hat'"),
         ("file,hat\na,1\n,1\n", "line 3: the file cell is empty"),
@@ -104,7 +120,8 @@ def test_the_label_is_never_a_concept(read):
         ('file,hat\n"a,1\nb,0\n', "check the quotes"),
         ('file,n\na,"1,200"\nb,3\n', "column n has '1,200', whose mark may part thousands"),
         ("file;n\na;1.200\nb;3,5\n", "column n has '1.200'"),
-        ("file,n\na,1 200\nb,3\n", "column n has '1 200'"),
+        ("file;n\na;1,200\nb;1,200.5\nc;3,5\n", "column n has '1,200'"),
+        ("file;n\na;−1,200\n", "column n has '−1,200'"),
         ("file,time\na,01/02/2024\n", "line 2: '01/02/2024' is not a time"),
         ("file,colour\na,grün\n".encode("latin-1"), "not UTF-8"),
     ],

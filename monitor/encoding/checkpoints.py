@@ -23,12 +23,16 @@ USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 def read_weights(path: Path) -> State:
     """Read safetensors, or what `torch.save` wrote: a state dict, or a checkpoint with one."""
     with path.open("rb") as file:
-        # A safetensors file starts with the length of its JSON header.
-        is_safetensors = file.read(9).endswith(b"{")
+        start = file.read(64)
+    # A safetensors file starts with the length of its JSON header.
+    is_safetensors = start[8:9] == b"{"
+    if cause := _other_file(path, start):
+        raise InputError(f"{path} is {cause}")
     try:
         saved: Any = load_file(path) if is_safetensors else _unpickle(path)
     except Exception as error:  # Both readers raise many kinds on foreign files.
-        raise _no_state_dict(path, type(error).__name__) from None
+        why = f"{type(error).__name__}: it may be cut short, a whole model or another format"
+        raise _no_state_dict(path, why) from None
     if _is_state(saved):
         return saved
     states = {k: v for k, v in saved.items() if _is_state(v)} if isinstance(saved, dict) else {}
@@ -38,8 +42,26 @@ def read_weights(path: Path) -> State:
     if not key and len(states) > 1:
         raise InputError(f"{path} holds several state dicts, {list(states)}; save one alone")
     key = key or next(iter(states))
-    log.info("using the weights under %r in %s", key, path)
+    others = ", ".join(repr(other) for other in states if other != key)
+    log.info("using the weights under %r in %s%s", key, path, others and f", and not {others}")
     return states[key]
+
+
+def _other_file(path: Path, start: bytes) -> str | None:
+    """Recognise the files that are often mistaken for weights."""
+    if not start:
+        return "empty; copy or download it again"
+    if start.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer; fetch the weights with `git lfs pull`"
+    if not start.startswith(b"PK\x03\x04"):
+        return None
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+                return "TorchScript, which is code; save torch.jit.load(FILE).state_dict() instead"
+    except zipfile.BadZipFile:
+        return "cut short or damaged; copy or download it again"
+    return None
 
 
 def _unpickle(path: Path) -> Any:

@@ -43,10 +43,8 @@ def choose_preprocessing(
     if 0 < preprocessing.resize < min(preprocessing.size):
         raise InputError(f"--resize {preprocessing.resize} is smaller than the size to crop")
     if assumed := [name for name in ("size", "mean", "std") if name not in declared | given]:
-        log.warning(
-            "the model does not state its preprocessing; assuming ImageNet's for --%s",
-            ", --".join(assumed),
-        )
+        flags = (f"--{n} {','.join(map(str, getattr(preprocessing, n)))}" for n in assumed)
+        log.warning("the model does not state its preprocessing; assuming %s", " ".join(flags))
     return preprocessing
 
 

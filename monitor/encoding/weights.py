@@ -67,6 +67,8 @@ def _renamed(state: State, wanted: list[str], source: Path) -> State:
         return state
     own = {WRAPPERS.sub("", name): name for name in wanted}
     saved = {WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
+    if "n_averaged" not in own:  # AveragedModel's count of updates
+        saved = {name: t for name, t in saved.items() if name.split(".")[-1] != "n_averaged"}
     first = next(iter(own))
     prefixes = [name.removesuffix(first) for name in saved if f".{name}".endswith(f".{first}")]
     found = {prefix: sum(prefix + name in saved for name in own) for prefix in prefixes}
@@ -98,5 +100,9 @@ def _with_plain_head(state: State, head: str, source: Path) -> State:
             "not say what lies between them; build the model in a module:factory"
         )
     if parts:
-        log.warning("%s: taking the head %s for one linear layer, with dropout", source, head)
+        log.warning(
+            "%s: taking the head %s for its one linear layer; if it has other steps than dropout "
+            "or a final softmax, build the model in a module:factory",
+            *(source, head),
+        )
     return {f"{head}.{parts[n][2]}" if n in parts else n: tensor for n, tensor in state.items()}

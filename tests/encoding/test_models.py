@@ -9,6 +9,7 @@ import pytest
 import timm
 import torch
 import transformers
+from safetensors.torch import save
 from torch import nn
 
 from connectors.errors import InputError
@@ -43,6 +44,7 @@ CHECKPOINTS = {
         "state_dict": under("net.") | {"loss.weight": torch.ones(5)},
         "hyper_parameters": argparse.Namespace(rate=np.float64(0.1), data=Path("images")),
     },
+    "AveragedModel": under("module.") | {"n_averaged": torch.tensor(9)},
     "dropout before a new head": {n.replace("fc.", "fc.1."): t for n, t in STATE.items()},
 }
 
@@ -65,6 +67,35 @@ def test_a_checkpoint_gives_the_weights_that_are_in_it(saved, content):
 def test_a_checkpoint_that_leaves_doubt_is_refused(saved, content, message):
     with pytest.raises(InputError, match=message):
         encoder(small, weights=saved(content))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_file_that_holds_no_weights_is_named_for_what_it_is(saved, tmp_path):
+    torch.jit.trace(small().eval(), torch.ones(1, 3, 8, 8)).save(tmp_path / "script")
+    for content, message in (
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:abc\n", "is a Git LFS pointer"),
+        (saved(STATE).read_bytes()[:-100], "is cut short"),
+        (save(STATE)[:-100], "may be cut short"),
+        ((tmp_path / "script").read_bytes(), "is TorchScript"),
+        (b"", "is empty"),
+    ):
+        (tmp_path / "weights").write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            encoder(small, weights=tmp_path / "weights")
+
+
+@pytest.mark.parametrize(
+    ("content", "logged"),
+    [
+        (CHECKPOINTS["a training loop"], "and not 'model_ema'"),
+        (CHECKPOINTS["Lightning"], "left out loss.weight"),
+        ({n.replace("fc.", "fc.0."): t for n, t in STATE.items()}, "fc for its one linear layer"),
+    ],
+)
+def test_what_is_passed_over_is_logged(saved, caplog, content, logged):
+    caplog.set_level("INFO", "monitor")
+    encoder(small, weights=saved(content))
+    assert logged in caplog.text
 
 
 class WritesAFile:
@@ -111,10 +142,12 @@ def test_one_probability_is_two_classes():
     assert np.allclose(probabilities(made), np.stack([1 - positive, positive], axis=1))
 
 
-def test_weights_for_greyscale_get_one_channel(saved):
+def test_weights_for_greyscale_get_one_channel(saved, caplog):
     model = timm.create_model("resnet10t", in_chans=1, num_classes=2).eval()
     made = encoder("timm:resnet10t", weights=saved(model.state_dict()))
     assert tensors(made).shape[1] == 1
+    how = made.spec.preprocessing
+    assert f"assuming --mean {how.mean[0]} --std {how.std[0]}" in caplog.text
     assert np.allclose(probabilities(made), model(tensors(made)).softmax(1).detach(), atol=1e-5)
 
 

@@ -8,14 +8,21 @@ from itertools import islice
 from typing import Any
 
 from connectors.errors import BadRecordError
+from connectors.payloads.body import NoRequestError
 from connectors.payloads.fields import parse
 from connectors.payloads.images import may_be_a_file
-from connectors.payloads.reader import Reader
-from connectors.record import Record, Tensor
-from monitor.encoding.decode import decode
+from connectors.payloads.inference import SeveralInputsError
+from connectors.payloads.reader import DECODERS, Payload, Reader
+from connectors.record import Record
+from monitor.encoding.decode import preview
 
 SHOWN = 8  # of a message's images, headers and concepts
+SHOWN_BYTES = 120
 MAX_PATHS = 50
+DEAD_END = (
+    "no other setting finds an image: check --topic. Links (s3://…), Avro and flat tensors are "
+    "not read"
+)
 
 
 def describe(reader: Reader, message: Any) -> Iterator[str]:
@@ -28,7 +35,7 @@ def describe(reader: Reader, message: Any) -> Iterator[str]:
             yield f"  passed over: {record.problem}"
             continue
         try:
-            yield f"  {_image(record)}, id {record.id!r}, key {record.key!r}"
+            yield f"  {preview(record)}, id {record.id!r}, key {record.key!r}"
         except BadRecordError as problem:
             yield f"  invalid: {problem}"
             continue
@@ -38,53 +45,88 @@ def describe(reader: Reader, message: Any) -> Iterator[str]:
             yield f"    {flag} {name} finds nothing here"
     if len(records) > SHOWN:
         yield f"  and {len(records) - SHOWN} more images"
+    if is_invalid(reader, message):
+        yield f"  it starts with {repr(message.value[:SHOWN_BYTES])[1:]}"
 
 
 def understood(reader: Reader, messages: Sequence[Any]) -> int:
     count = 0
     for record in (record for message in messages for record in reader.read(message)):
         try:
-            count += bool(_image(record))
+            count += bool(preview(record))
         except BadRecordError:
             continue
     return count
 
 
+def is_invalid(reader: Reader, message: Any) -> bool:
+    """Whether the message should hold an image, and none is understood."""
+    return reader.read(message)[0].image is not None and not understood(reader, [message])
+
+
 def advise(reader: Reader, messages: Sequence[Any]) -> str:
-    """Try other settings on the messages, and name the first that finds an image."""
-    unmatched = replace(reader, match=())
-    if reader.match and understood(unmatched, messages):
+    """Try other settings on the messages, and name the first that find an image."""
+    if reader.match and understood(replace(reader, match=()), messages):
         return "--match leaves out all that hold one: change it, or read more with --count"
-    others = [replace(unmatched, payload=p, image_from=None) for p in ("raw", "kserve", "seldon")]
-    paths = dict.fromkeys(path for message in messages for path in _paths(message.value))
-    others += [replace(unmatched, payload="kserve", image_from=_in_instance(p)) for p in paths]
-    others += [replace(unmatched, payload="json", image_from=path) for path in paths]
-    for other in others:
-        if understood(other, messages):
-            path = f" --image-from {shlex.quote(other.image_from)}" if other.image_from else ""
-            return f"use --payload {other.payload}{path}"
+    if reader.tensors != "auto" and understood(replace(reader, tensors="auto"), messages):
+        return f"the values do not fit --tensors {reader.tensors}: change it, or leave it out"
+    lenient = replace(reader, match=(), tensors="auto")
+    for payload, paths in _candidates(reader, messages):
+        others = (replace(lenient, payload=payload, image_from=p) for p in dict.fromkeys(paths))
+        if found := [other.image_from for other in others if understood(other, messages)]:
+            return _change(reader, payload, [path for path in found if path])
     if all(record.image is None for message in messages for record in reader.read(message)):
         return "none is a request for this model: check --topic and --match, or raise --count"
-    return "no other --payload finds one either: check --topic, and --image-from against the above"
+    return DEAD_END
 
 
-def _image(record: Record) -> str:
-    if record.problem:
-        raise BadRecordError(record.problem)
-    if isinstance(record.image, Tensor):
-        values = record.image.values
-        height, width, channels = values.shape
-        return f"tensor {width}×{height}×{channels} from {values.min():g} to {values.max():g}"
-    return "image {}×{}".format(*decode(record.read()).size)
+def _candidates(
+    reader: Reader, messages: Sequence[Any]
+) -> list[tuple[Payload, Sequence[str | None]]]:
+    """Return payloads and the values of --image-from to try with each, the given payload first."""
+    paths = [path for message in messages for path in _paths(message.value)]
+    candidates: list[tuple[Payload, Sequence[str | None]]] = [("raw", [None])]
+    for payload in ("kserve", "seldon"):
+        inputs = [name for message in messages for name in _inputs(payload, message.value)]
+        candidates += [(payload, [None]), (payload, inputs)]
+    candidates += [("kserve", [_in_instance(path) for path in paths]), ("json", paths)]
+    return sorted(candidates, key=lambda candidate: candidate[0] != reader.payload)
+
+
+def _change(reader: Reader, payload: Payload, paths: list[str]) -> str:
+    use = "use" if payload == reader.payload else f"use --payload {payload}"
+    if paths:
+        # A path is the producer's text, which must not reach the terminal unescaped.
+        words = (shlex.quote(path) if path.isprintable() else repr(path) for path in paths)
+        return f"{use} " + " or ".join(f"--image-from {word}" for word in words)
+    if payload == reader.payload:
+        return "leave out --image-from"
+    return f"{use}, and leave out --image-from" if reader.image_from else use
 
 
 def _absent(reader: Reader, message: Any, record: Record) -> Iterator[tuple[str, str]]:
+    if reader.id_from:
+        # Read as a key, since a missing id is replaced and a missing key is not.
+        as_key = replace(reader, key_from=reader.id_from, ignore=frozenset())
+        if not any(other.key for other in as_key.read(message)):
+            yield "--id-from", reader.id_from
     if reader.key_from and record.key is None:
         yield "--key-from", reader.key_from
     for source in reader.concept_from:
         alone, none = (replace(reader, concept_from=s).read(message) for s in ([source], []))
         if alone[record.position.index].concepts == none[record.position.index].concepts:
             yield "--concept-from", source[1]
+
+
+def _inputs(payload: Payload, value: bytes | None) -> list[str]:
+    """Return the inputs that a V2 request leaves a choice between."""
+    try:
+        next(iter(DECODERS[payload](value or b"", None).items), None)
+    except SeveralInputsError as several:
+        return several.names[:MAX_PATHS]
+    except (BadRecordError, NoRequestError):
+        pass
+    return []
 
 
 def _paths(value: bytes | None) -> list[str]:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tqdm import tqdm
 
-from connectors.errors import InputError
+from connectors.errors import BadRecordError, InputError
 from connectors.folder import read_folder
 from connectors.kafka.history import TopicRange
 from connectors.record import Record
 from connectors.table import Row, read_table
 from monitor import archive
+from monitor.encoding.decode import preview
 from monitor.encoding.spec import EncoderSpec
 from monitor.identifiers import without_concepts
 from monitor.observation import Batch, Observations, objects
@@ -75,7 +76,7 @@ def open_source(settings: SourceSettings, topic_sample: int | None = None) -> Im
         source = (cluster(settings), topic_names(settings), reader(settings))
         past = TopicRange(*source, settings.since, settings.until)
         log.info("scanning topic %s", settings.topic)
-        images = _sampled(past, settings.sample or topic_sample)
+        images = _sampled(past, settings.sample or topic_sample, check=True)
         if not images.count:
             raise InputError(f"topic {settings.topic} has no records in that time range")
         return images
@@ -103,18 +104,25 @@ def table_rows(settings: TableSettings) -> list[Row] | None:
     return read_table(settings.table, settings.label, settings.ignore) if settings.table else None
 
 
-def _sampled(records: Iterable[Record], size: int | None) -> Images:
-    """Go through the records once to choose, so that only the chosen need be kept or decoded."""
+def _sampled(records: Iterable[Record], size: int | None, check: bool = False) -> Images:
+    """Go through the records once to choose, so that only the chosen need be kept or decoded.
+
+    With `check`, they are decoded up to the first image, so a wrong payload is named at once.
+    """
     numbers, keys, times, count, problem = [], [], [], 0, None
     for count, record in enumerate(records, 1):
+        if check:
+            try:
+                preview(record)
+                check = False
+            except BadRecordError as error:
+                problem = problem or f"{record.place}: {error}"
         # Responses and other models' records must not take places in the sample.
-        if record.problem:
-            problem = problem or f"{record.place}: {record.problem}"
-        else:
+        if not record.problem:
             numbers.append(count - 1)
             keys.append(record.key)
             times.append(record.time)
-    if problem and not numbers:
+    if check and problem:
         raise InputError(f"none of the {count} records is a usable image ({problem}); {TRY_PEEK}")
     if size is None or size >= len(keys):
         return Images(records, count)

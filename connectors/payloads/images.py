@@ -14,6 +14,8 @@ MIN_FILE = 64
 DATA_URI = re.compile(rb"data:[^,]{0,200};base64,")
 # Every image format has a byte near its start that base64 lacks.
 BASE64 = re.compile(DATA_URI.pattern + rb"|[\w+/=\r\n-]{%d}" % MIN_FILE)
+# Two axes that are this unequal hold a batch of flattened images, and not one greyscale image.
+FLAT = 16
 URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
@@ -77,8 +79,18 @@ def _channels_last(values: np.ndarray) -> np.ndarray:
     shape = values.shape
     if values.ndim == 4 and len(values) == 1:
         values = values[0]
+    if _is_flat(values.shape):
+        raise BadRecordError(
+            f"a tensor of shape {list(shape)} is flat; it needs axes for height, width and channels"
+        )
     if values.ndim == 2:
         values = values[:, :, None]
     if not is_one_image(values.shape) or not values.size:
         raise BadRecordError(f"a tensor of shape {list(shape)} is not an image")
     return values if values.shape[2] in (1, 3, 4) else values.transpose(1, 2, 0)
+
+
+def _is_flat(shape: tuple[int, ...]) -> bool:
+    if len(shape) == 2 and max(shape) > FLAT * min(shape):
+        return True
+    return sum(side > 1 for side in shape) == 1 and max(shape) > 4  # more than a pixel's channels

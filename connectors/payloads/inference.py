@@ -18,6 +18,12 @@ DTYPES |= {f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)}
 DTYPES |= {f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)}
 
 
+class SeveralInputsError(BadRecordError):
+    def __init__(self, names: list[str], listing: str) -> None:
+        super().__init__(f"several inputs may hold images; name one with --image-from {listing}")
+        self.names = names
+
+
 @dataclass(frozen=True)
 class Input:
     name: str
@@ -62,10 +68,13 @@ def _items(inputs: Sequence[Input], fields: dict[str, Any], name: str | None) ->
         raise BadRecordError(f"it has more than {MAX_CONCEPTS} inputs")
     found = [i for i in inputs if (i.name == name if name else i.holds_images)]
     if len(found) != 1:
-        names = ", ".join(f"{i.name:.80} {list(i.shape[:8])}" for i in inputs[:8]) or "none"
-        raise BadRecordError(
-            f"cannot tell which input holds the images; name it with --image-from (inputs: {names})"
-        )
+        names = ", ".join(f"{i.name!r:.80} {list(i.shape[:8])}" for i in inputs[:8]) or "none"
+        listing = f"(inputs: {names})"
+        if found:
+            raise SeveralInputsError([i.name for i in found], listing)
+        if name:
+            raise BadRecordError(f"no input is named {name!r} {listing}")
+        raise BadRecordError(f"no input holds image files, and flat tensors are not read {listing}")
     small = (i for i in inputs if i is not found[0] and math.prod(i.shape[:8]) <= MAX_IMAGES)
     scopes = [fields | {i.name: _listed(i) for i in small}]
     for image in _images(found[0]):

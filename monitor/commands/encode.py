@@ -6,7 +6,7 @@ from monitor.encoding.encoder import Encoder
 from monitor.observation import Batch
 from monitor.pinning import pinned_encoder
 from monitor.settings.commands import EncodeSettings
-from monitor.sources import Encoded, open_source
+from monitor.sources import TRY_PEEK, Encoded, open_source
 
 
 def main(settings: EncodeSettings) -> int:
@@ -23,7 +23,8 @@ def main(settings: EncodeSettings) -> int:
     settings.out.parent.mkdir(parents=True, exist_ok=True)
     batch = Batch.concatenate([batch for _, batch in source.encode(encoder)])
     if not len(batch.observations):
-        raise InputError(f"none of the {source.count} records is a usable image")
+        hint = "" if settings.images else f"; {TRY_PEEK}"
+        raise InputError(f"none of the {source.count} records is a usable image{hint}")
     Encoded(batch, encoder.spec).save(settings.out)
     print(
         f"Wrote {len(batch.observations)} observations to {settings.out}; {batch.skipped} skipped."

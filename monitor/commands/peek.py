@@ -2,7 +2,7 @@
 
 from connectors.errors import InputError
 from connectors.kafka.history import newest_messages
-from monitor.peek import advise, describe, understood
+from monitor.peek import advise, describe, is_invalid, understood
 from monitor.settings.commands import PeekSettings
 from monitor.topics import cluster, reader, topic_names
 
@@ -17,4 +17,7 @@ def main(settings: PeekSettings) -> int:
     if not (images := understood(how, messages)):
         raise InputError(f"no image in the last {len(messages)} records; {advise(how, messages)}")
     print(f"\nUnderstood {images} images in the last {len(messages)} records.")
+    invalid = [message for message in messages if is_invalid(how, message)]
+    if len(invalid) > sum(bool(understood(how, [message])) for message in messages):
+        print(f"{len(invalid)} records are invalid; for those, {advise(how, invalid)}")
     return 0

@@ -8,9 +8,9 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from connectors.errors import BadRecordError
 from connectors.limits import MAX_PIXELS
-from connectors.record import Record, Tensor
+from connectors.record import Record, Scale, Tensor
 from monitor.encoding.spec import Preprocessing
-from monitor.encoding.tensors import to_levels
+from monitor.encoding.tensors import is_signed_unit, likely_scale, to_levels
 
 # Pillow hands some other formats to external programs, which a stream must not reach.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
@@ -20,6 +20,7 @@ TOO_LARGE = f"the image has more than {MAX_PIXELS:,} pixels"
 class Picture(NamedTuple):
     image: Image.Image
     is_input: bool  # it was scaled and cropped for the model before it was sent
+    scale: Scale | None = None  # of a tensor's values
 
 
 def picture(record: Record, how: Preprocessing) -> Picture:
@@ -27,13 +28,31 @@ def picture(record: Record, how: Preprocessing) -> Picture:
     if record.problem:
         raise BadRecordError(record.problem)
     if isinstance(record.image, Tensor):
-        levels, preprocessed = to_levels(record.image, how)
+        levels, scale = to_levels(record.image, how)
         image = _on_white(Image.fromarray(levels[:, :, 0] if levels.shape[2] == 1 else levels))
-        return Picture(image, preprocessed and levels.shape[:2] == how.size)
+        # A model that normalises for itself takes values from 0 to 1, so those are its input.
+        takes_as_is = scale == "0-1" and set(how.mean) == {0} and set(how.std) == {1}
+        is_input = (scale == "preprocessed" or takes_as_is) and levels.shape[:2] == how.size
+        return Picture(image, is_input, scale)
     try:
         return Picture(decode(record.read()), False)
     except OSError as error:
         raise BadRecordError(str(error)) from None
+
+
+def preview(record: Record) -> str:
+    """Describe a record's image without the model, or raise `BadRecordError`."""
+    if record.problem:
+        raise BadRecordError(record.problem)
+    if not isinstance(record.image, Tensor):
+        return "image {}×{}".format(*decode(record.read()).size)
+    values, scale = record.image.values, likely_scale(record.image)
+    height, width, channels = values.shape
+    needs = " (needs --mean and --std of 0.5)" if is_signed_unit(values) else ""
+    return (
+        f"tensor {width}×{height}×{channels} from {values.min():g} to {values.max():g}, "
+        f"read as {scale}{needs}"
+    )
 
 
 def decode(data: bytes) -> Image.Image:

@@ -44,6 +44,7 @@ class Encoder:
         self._batch_size = settings.batch_size
         self._pinned = pinned
         self._skipped = 0
+        self._scales: set[str] = set()
         self.spec = EncoderSpec(
             model=Path(name).name if is_exported(name) else name,
             weights_digest=model.weights_digest,
@@ -90,6 +91,9 @@ class Encoder:
             except (BadRecordError, OSError) as error:
                 self._skip(record, str(error))
                 continue
+            if seen.scale and seen.scale not in self._scales:
+                self._scales.add(seen.scale)
+                log.info("reading tensors as %s, first at %s", seen.scale, record.place)
             kept.append(record)
             digests.append(int.from_bytes(hashlib.blake2b(data, digest_size=8).digest()) >> 1)
             pixels.append(self._pixels(seen))

@@ -75,6 +75,15 @@ def test_each_image_of_a_batch_has_its_own_fields():
     ]
 
 
+@pytest.mark.parametrize("shape", [[6912], [1, 6912], [2, 3456], [1, 1, 6912]])
+def test_a_flat_tensor_is_no_image(shape):
+    sent = message(infer_request(("x", "FP32", shape, bytes(4 * 6912))))
+    for name in ("x", None):
+        (record,) = Reader("seldon", name).read(sent)
+        assert "flat" in record.problem
+        assert "--image-from" not in record.problem
+
+
 def test_one_bad_image_leaves_the_rest_of_its_batch():
     first, bad, last = Reader("kserve").read(message({"instances": [A, {"text": "?"}, B]}))
     assert "--image-from" in bad.problem

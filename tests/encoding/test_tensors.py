@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from connectors.errors import BadRecordError
 from connectors.payloads.images import to_image
@@ -7,7 +8,7 @@ from connectors.record import Position, Record, Tensor
 from monitor.encoding.encoder import Encoder
 from monitor.encoding.preprocess import ASSUMED
 from monitor.encoding.spec import Preprocessing
-from monitor.encoding.tensors import to_levels
+from monitor.encoding.tensors import likely_scale, to_levels
 from monitor.settings.inputs import EngineSettings
 from tests.encoding.test_encoder import RECORDS, encoder, small, tensors
 
@@ -27,10 +28,17 @@ LEVELS = {
 @pytest.mark.parametrize("precision", [np.float16, np.float32])
 def test_the_scale_of_a_tensor_is_found(how, levels, precision):
     scaled = [levels, levels / 255, (levels / 255 - how.mean) / how.std]
-    for values, is_preprocessed in zip(scaled, (False, False, True), strict=True):
-        found, preprocessed = to_levels(Tensor(values.astype(precision)), how)
-        assert np.array_equal(found, levels)
-        assert preprocessed == is_preprocessed
+    for values, scale in zip(scaled, ("0-255", "0-1", "preprocessed"), strict=True):
+        for setting in ("auto", scale):
+            found, taken = to_levels(Tensor(values.astype(precision), setting), how)
+            assert np.array_equal(found, levels)
+            assert taken == scale
+
+
+def test_the_scale_is_told_without_the_model():
+    normalised = (NOISE / 255 - IMAGENET.mean) / IMAGENET.std
+    for values, scale in ((NOISE, "0-255"), (NOISE / 255, "0-1"), (normalised, "preprocessed")):
+        assert likely_scale(Tensor(values)) == likely_scale(Tensor(values * 0.99)) == scale
 
 
 def test_a_black_frame_in_json_is_not_taken_for_values_up_to_one():
@@ -42,10 +50,50 @@ def test_the_setting_settles_what_the_values_cannot():
     assert [to_levels(Tensor(ones, s), IMAGENET)[0].max() for s in ("0-1", "0-255")] == [255, 1]
 
 
-@pytest.mark.parametrize("tensor", [Tensor(NOISE * 257.0), Tensor(NOISE, "0-1")])
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        Tensor(NOISE * 257.0),
+        Tensor(NOISE * np.nan),
+        Tensor(NOISE, "0-1"),
+        Tensor(NOISE / 1000 - 0.15, "0-1"),
+        Tensor(NOISE / 75 - 1.84, "0-255"),
+        Tensor(NOISE / 255, "0-255"),
+        Tensor(LEVELS["dark"] / 255, "0-255"),
+    ],
+)
 def test_values_that_fit_no_scale_are_refused(tensor):
     with pytest.raises(BadRecordError, match="do not fit --tensors"):
         to_levels(tensor, IMAGENET)
+    with pytest.raises(BadRecordError, match="do not fit --tensors"):
+        likely_scale(tensor)
+
+
+@pytest.mark.parametrize("brightest", [0, 8, 255])
+def test_a_dark_or_overshooting_image_fits_its_stated_scale(brightest):
+    edge = np.zeros((8, 8), np.float32)
+    edge[:, 4:] = brightest
+    scaled = np.atleast_3d(Image.fromarray(edge).resize((21, 21), Image.Resampling.BICUBIC))
+    for tensor in (Tensor(scaled, "0-255"), Tensor(scaled / 255, "0-1")):
+        assert np.array_equal(to_levels(tensor, IMAGENET)[0], scaled.round().clip(0, 255))
+
+
+@pytest.mark.parametrize("setting", ["auto", "preprocessed"])
+def test_pixels_from_minus_one_to_one_are_not_taken_for_another_normalisation(setting):
+    quarters = HALVES.model_copy(update={"std": (0.25,) * 3})
+    for how in (quarters, IMAGENET):
+        with pytest.raises(BadRecordError, match="from -1 to 1, which fits no --tensors"):
+            to_levels(Tensor(NOISE / 127.5 - 1, setting), how)
+    filtered = np.random.default_rng(0).uniform(-1, 1, NOISE.shape)
+    for values in (filtered, np.full(NOISE.shape, -1.0)):
+        assert to_levels(Tensor(values, setting), quarters)[1] == "preprocessed"
+
+
+def test_each_scale_that_is_taken_is_logged_once(caplog):
+    caplog.set_level("INFO", "monitor")
+    sent = [Tensor(NOISE / 255), Tensor(NOISE / 255), Tensor(NOISE)]
+    encoder(small).encode([Record(Position("", 0, 0), "a", tensor) for tensor in sent])
+    assert [caplog.text.count(f"tensors as {scale},") for scale in ("0-1", "0-255")] == [1, 1]
 
 
 def test_a_preprocessed_tensor_is_not_cropped_again_nor_measured_against_originals():

@@ -62,6 +62,12 @@ def main(settings: ReplaySettings) -> int:
         )
     if status.labels and not (status.labels.joined or status.labels.invalid):
         status = replace(status, labels=None)
+    by_class = settings.images and settings.images.is_dir() and not settings.table
+    if by_class and status.incidents and status.labels and status.labels.joined:
+        log.warning(
+            "the images came one class's subfolder after another, which itself looks like drift; "
+            "give their real order as --table"
+        )
     if settings.export:
         settings.export.write_bytes(to_csv(suspects.all))
     if settings.as_json:

@@ -1,11 +1,12 @@
 """Rules that are picked on one half of the images and hold on the other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 
+from monitor.concepts import Column
 from monitor.explain.table import ConceptTable
 from monitor.settings.analysis import ExtractorName
 from rules import ContrastExtractor, RoughSetExtractor, Rule, TreeExtractor
@@ -24,6 +25,8 @@ MEASURED = ("property", "lens")
 MIN_EVIDENCE = 3
 # Prompts with a similar meaning are one concept if they share this much of the rarer one's hits.
 MIN_OVERLAP = 0.5
+# For each of the lens's readings, rules may use this many prompts.
+MAX_PROMPTS = 2
 
 
 def candidates(table: ConceptTable, drifted: np.ndarray, extractor: ExtractorName) -> list[Rule]:
@@ -34,7 +37,7 @@ def candidates(table: ConceptTable, drifted: np.ndarray, extractor: ExtractorNam
 def is_same_concept(table: ConceptTable, first: int, second: int, window: np.ndarray) -> bool:
     """Return whether two columns are cuts of one measurement, or near-synonyms in this window."""
     ours, theirs = table.columns[first], table.columns[second]
-    if ours == theirs or theirs not in table.akin.get(ours, ()):
+    if ours == theirs or not (table.prompts and theirs in table.prompts.akin.get(ours, ())):
         return ours == theirs
     hits = window[:, [first, second]] == 1
     return bool(hits.all(axis=1).sum() >= MIN_OVERLAP * hits.sum(axis=0).min())
@@ -48,7 +51,9 @@ def _trials(
         for side in (0, 1):
             ours, theirs = (digests >> bit & 1 == side for digests in table.digests)
             window, reference = table.window[ours], table.reference[theirs]
-            shown = _shortlist(table, window, reference, hidden)
+            suspects = ours & drifted if (ours & drifted).any() else ours
+            risen = table.prompts.risen(suspects) if table.prompts and suspects.any() else []
+            shown = _shortlist(table, window, reference, risen, hidden)
             for rule in _extract(window[:, shown], drifted[ours], reference[:, shown], extractor):
                 placed = (replace(a, concept=shown[a.concept]) for a in rule.antecedents)
                 rule = Rule(tuple(placed), DRIFT, 0, 0)
@@ -57,7 +62,11 @@ def _trials(
 
 
 def _shortlist(
-    table: ConceptTable, window: np.ndarray, reference: np.ndarray, hidden: tuple[str, ...]
+    table: ConceptTable,
+    window: np.ndarray,
+    reference: np.ndarray,
+    risen: list[list[Column]],
+    hidden: tuple[str, ...],
 ) -> list[int]:
     """Return the plain concepts, and the best cut of each measurement that has no better twin."""
     evidence = enrichment(window.sum(axis=0), len(window), reference.sum(axis=0), len(reference))
@@ -69,13 +78,21 @@ def _shortlist(
         elif concept.source not in hidden:
             # Of equal cuts the strictest, which the reference is least likely to pass later.
             best.append(max(cuts, key=lambda column: (evidence[column], column)))
-    measured: list[int] = []
-    for column in sorted(best, key=lambda column: -evidence[column]):
-        if evidence[column] >= MIN_EVIDENCE and not any(
-            is_same_concept(table, column, other, window) for other in measured
-        ):
-            measured.append(column)
-    return sorted(plain + measured)
+    cuts_of = {table.columns[column]: column for column in best if evidence[column] >= MIN_EVIDENCE}
+    measured = [column for concept, column in cuts_of.items() if concept.source != "lens"]
+    for prompts in risen:
+        columns = (cuts_of[prompt] for prompt in prompts if prompt in cuts_of)
+        measured += islice(_distinct(table, columns, window), MAX_PROMPTS)
+    measured.sort(key=lambda column: -evidence[column])
+    return sorted([*plain, *_distinct(table, measured, window)])
+
+
+def _distinct(table: ConceptTable, columns: Iterable[int], window: np.ndarray) -> Iterator[int]:
+    kept: list[int] = []
+    for column in columns:
+        if not any(is_same_concept(table, column, other, window) for other in kept):
+            kept.append(column)
+            yield column
 
 
 def _extract(

@@ -74,6 +74,7 @@ class Study:
                 tuple(table.columns[a.concept].source for a in rule.antecedents)
                 for rule in rulebook.rules
             ),
+            literal=all(_is_literal(rule, table) for rule in rulebook.rules),
         )
         verdict = judge(findings)
         share = findings.covered if verdict == "explained" else max(share, findings.covered)
@@ -96,6 +97,15 @@ class Study:
 def top_share(scores: np.ndarray, share: float) -> np.ndarray:
     """Return the localised images: as many of the top scores as the share says have drifted."""
     return np.argsort(np.argsort(-scores, kind="stable")) < max(round(share * len(scores)), 1)
+
+
+def _is_literal(rule: Rule, table: ConceptTable) -> bool:
+    concepts = (table.columns[a.concept] for a in rule.antecedents if not a.negated)
+    return not table.prompts or all(
+        table.prompts.describes(concept, rule.holds(table.window) == 1)
+        for concept in concepts
+        if concept.source == "lens"
+    )
 
 
 def _describe(rules: tuple[Rule, ...], table: ConceptTable, share: float) -> Iterator[RuleStatus]:

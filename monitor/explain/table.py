@@ -15,6 +15,7 @@ from monitor.concepts import (
     supplied_concepts,
     told_apart,
 )
+from monitor.explain.prompts import PromptFits
 from monitor.lens.concepts import LensConcepts
 from monitor.observation import PROPERTIES, Observations
 from monitor.rulebooks.head import ConceptHead
@@ -33,7 +34,7 @@ class ConceptTable:
     window: np.ndarray
     reference: np.ndarray
     digests: tuple[np.ndarray, np.ndarray]  # of the window's rows and the reference's
-    akin: dict[Column, set[Column]]  # for a prompt, those with a similar meaning
+    prompts: PromptFits | None
 
     @property
     def places(self) -> list[tuple[Column, int]]:
@@ -60,19 +61,25 @@ def build_table(
     if head:
         answers += _inferred(head, window, reference)
     if lens:
-        now, before = lens.scores(window).T, lens.scores(reference).T
-        for name, ours, theirs in zip(lens.prompts.names, now, before, strict=True):
-            answers.append((Column(name, "lens"), *_cut(ours, theirs)))
+        fits, usual = lens.fits(window), lens.fits(reference)
+        for i, name in enumerate(lens.prompts.names):
+            readings = zip(*map(_cut, fits[:, :, i], usual[:, :, i]), strict=True)
+            now, before = map(np.hstack, readings)
+            answers.append((Column(name, "lens"), now, before))
     answers = [answer for answer in answers if not np.isnan(answer[1]).all()]
     concepts, now_parts, before_parts = zip(*answers, strict=True)
     named = dict(zip(concepts, told_apart(concepts), strict=True))
-    prompts = [named[concept] for concept in concepts if concept.source == "lens"]
+    prompts = None
+    if lens:
+        asked = [named[concept] for concept in concepts if concept.source == "lens"]
+        akin = {prompt: {asked[i] for i in lens.akin[k]} for k, prompt in enumerate(asked)}
+        prompts = PromptFits(asked, akin, fits, usual.mean(axis=1))
     return ConceptTable(
         [named[concept] for concept, part, _ in answers for _ in part.T],
         np.hstack(now_parts, dtype=np.float32),
         np.hstack(before_parts, dtype=np.float32),
         (window.digests, reference.digests),
-        {p: {prompts[i] for i in lens.akin[k]} for k, p in enumerate(prompts)} if lens else {},
+        prompts,
     )
 
 

@@ -40,6 +40,7 @@ class Findings:
     separation: float  # the AUROC of covered images against covered reference images
     compared: int  # covered reference images
     sources: tuple[tuple[str, ...], ...]  # of each rule's antecedents
+    literal: bool  # whether each prompt in a rule describes the images that the rule covers
 
     @property
     def share(self) -> float:
@@ -89,4 +90,5 @@ def judge(found: Findings) -> Verdict:
     specific = found.purity >= MIN_PURITY or rare or alike
     cuts = all(len(used) == 1 and used[0] in MEASURED for used in found.sources)
     complete = found.covered >= (MIN_EXPLAINED_BY_CUTS if cuts else MIN_EXPLAINED) * found.share
-    return "explained" if direct and specific and complete else "tentative"
+    # Where the lens has no word for the cause, the nearest one covers the drift just as well.
+    return "explained" if direct and found.literal and specific and complete else "tentative"

@@ -9,7 +9,8 @@ import numpy as np
 from connectors.prompts import read_prompts
 
 VOCABULARY = Path(__file__).with_name("vocabulary.txt")
-TEMPLATE = "a photo of {}."
+# After "a photo of", a bare word such as "wood" is read as a person's name.
+TEMPLATE = "a photo with {} in it."
 
 
 @dataclass(frozen=True, eq=False)

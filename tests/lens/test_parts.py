@@ -54,7 +54,7 @@ def test_a_users_prompt_replaces_its_twin_and_known_ones_are_not_embedded_again(
     mine = Prompts.embed(
         ["Rain"], lambda texts: asked.extend(texts) or lens.embed_texts(texts), known
     )
-    assert asked == ["a photo of rain."]
+    assert asked == ["a photo with rain in it."]
     assert mine.names == ["Rain", *(name for name in known.names if name != "rain")]
 
 

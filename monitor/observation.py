@@ -58,6 +58,11 @@ class Observations:
         """Whether the lens has read each image."""
         return np.fromiter((row is not None for row in self.lens), dtype=bool)
 
+    @property
+    def lens_embeddings(self) -> np.ndarray:
+        """One matrix, for observations that the lens has all read."""
+        return np.array(self.lens.tolist(), np.float32)
+
     def with_lens(self, rows: np.ndarray, embeddings: np.ndarray) -> "Observations":
         """Return a copy in which the lens has read just these rows."""
         lens = np.full(len(self), None)

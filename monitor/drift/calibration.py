@@ -12,7 +12,7 @@ SUSPICION_INTERVAL = 10_000
 STRETCHES = 40
 STRETCH = 2000
 # The least distance from usual to threshold. It matters where the reference never varies.
-MIN_MARGIN = {"embedding": 0.01, "embedding_slow": 0.01}
+MIN_MARGIN = {"embedding": 0.01, "embedding_slow": 0.01, "lens_embedding": 0.01}
 MIN_MARGIN_NATS = 3.0
 
 # For each signal, its usual value and its threshold.

@@ -31,7 +31,7 @@ class Features:
 
     @staticmethod
     def _join(views: Views) -> np.ndarray:
-        return np.hstack([views[name] for name in views if name not in ("embedding_slow", LENS)])
+        return np.hstack([views[name] for name in views if name not in ("embedding_slow", *LENS)])
 
 
 class Localiser:

@@ -16,8 +16,9 @@ MAX_IMAGES = 20_000
 COARSE_DIMENSIONS = 32
 # A measurement becomes events: being below or above each of these quantiles from its end.
 TAILS = (0.005, 0.02, 0.1, 0.3)
-# The one view that has rows only for the images that the lens has read.
-LENS = "lens"
+# The views that have rows only for the images that the lens has read.
+LENS = ("lens", "lens_embedding")
+LENS_DIMENSIONS = 48
 
 # A matrix per view with a row per image. Embeddings are whitened; the other views hold outcomes.
 Views = dict[str, np.ndarray]
@@ -67,13 +68,21 @@ class Reference:
                     f"the lens read {read.sum()} distinct usable images, and needs at least "
                     f"{MIN_IMAGES}; raise --lens-sample"
                 )
-            self.lens = LensConcepts(prompts, self.observations[read & ~self.held_out])
-            self.whole |= self.lens_views(self.observations[read])
-            self.fitted[LENS] = self.whole[LENS][~self.held_out[read]]
-            self.untouched[LENS] = self.whole[LENS][self.held_out[read]]
+            taught = self.observations[read & ~self.held_out]
+            self.lens = LensConcepts(prompts, taught)
+            mean = self.observations[read].lens_embeddings.mean(axis=0)
+            self._lens_whitening = Whitening.fit(taught.lens_embeddings, mean)
+            views = self.lens_views(self.observations[read])
+            self.whole |= views
+            self.fitted |= select(views, ~self.held_out[read])
+            self.untouched |= select(views, self.held_out[read])
 
     def lens_views(self, read: Observations) -> Views:
-        return {LENS: self.lens.events(read)} if self.lens else {}
+        if not self.lens:
+            return {}
+        embeddings = read.lens_embeddings.reshape(len(read), len(self._lens_whitening.mean))
+        whitened = self._lens_whitening(embeddings)[:, :LENS_DIMENSIONS]
+        return {"lens": self.lens.events(read), "lens_embedding": whitened}
 
     def views(self, observations: Observations) -> Views:
         embedding = self.whitening(observations.embeddings)

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from monitor.drift.reference import LENS, Reference
+from monitor.drift.reference import Reference
 from rules.rates import enrichment, surprise
 
 # The watcher's step, in images.
@@ -41,8 +41,9 @@ def signals(reference: Reference) -> dict[str, Signal]:
     }
     if "concepts" in whole:
         made["concepts"] = EventRates(whole["concepts"], paired=MAX_PAIRED)
-    if LENS in whole:
-        made[LENS] = EventRates(whole[LENS], paired=0)
+    if reference.lens:
+        made["lens"] = EventRates(whole["lens"], paired=0)
+        made["lens_embedding"] = MovingMean(whole["lens_embedding"].shape[1], horizon=100)
     return made
 
 
@@ -50,11 +51,12 @@ class MovingMean:
     """The length of the moving mean of vectors that average zero in the reference."""
 
     def __init__(self, dimensions: int, horizon: int) -> None:
-        self._keep = (1 - 1 / horizon) ** BLOCK
+        self._keep = 1 - 1 / horizon
         self.memory = np.zeros(dimensions)
 
     def update(self, block: np.ndarray) -> float:
-        self.memory = self._keep * self.memory + (1 - self._keep) * _bounded(block).mean(axis=0)
+        keep = self._keep ** len(block)
+        self.memory = keep * self.memory + (1 - keep) * _bounded(block).mean(axis=0)
         return float(np.linalg.norm(self.memory))
 
     def propose(self, window: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -91,7 +93,10 @@ class EventRates:
         # Events less than one deviation up cannot be the largest surprise of any that matters.
         mean = known * self._expected
         up = (hits > mean) & ((hits - mean) ** 2 > mean * (1 - self._expected))
-        return float(surprise(hits[up], known[up], self._expected[up]).max(initial=0))
+        # Exponential weights halve the evidence, but only once the memory has filled.
+        unfilled = max(1 - known.max(initial=0) * (1 - self._keep), 0)
+        largest = surprise(hits[up], known[up], self._expected[up]).max(initial=0)
+        return float(largest / (1 + unfilled))
 
     def propose(self, window: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """Return the two columns that are most enriched together; the same twice for one event."""

@@ -32,7 +32,7 @@ def find_unusual_stretch(reference: Reference) -> UnusualStretch | None:
     if not np.isnan(observations.times).any():
         order = np.argsort(observations.times, kind="stable")
     progress = np.argsort(order) / len(order)
-    made = {name: signal for name, signal in signals(reference).items() if name != LENS}
+    made = {name: signal for name, signal in signals(reference).items() if name not in LENS}
     found, smallest = None, MAX_P_VALUE / (len(STRETCHES) * len(made))
     for start, end in STRETCHES:
         inside = (start <= progress) & (progress < end)

@@ -40,7 +40,7 @@ class Watcher:
         self._localiser = Localiser(Features(reference))
         self._history = History(reference.views)
         self._read = History(reference.lens_views)
-        self._histories = {n: self._read if n == LENS else self._history for n in self._signals}
+        self._histories = {n: self._read if n in LENS else self._history for n in self._signals}
         self._pending = reference.observations[:0]
         self._suspect_since: int | None = None
         self._trials: list[Trial] = []

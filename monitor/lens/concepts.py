@@ -26,24 +26,22 @@ class LensConcepts:
         plain = (prompts.embeddings - prompts.embeddings.mean(axis=0)).T
         unit = plain / np.linalg.norm(plain, axis=0)
         self.akin = [np.flatnonzero(row >= AKIN) for row in unit.T @ unit]
-        embeddings = np.array(reference.lens.tolist(), np.float32)
-        covariance = np.cov(embeddings, rowvar=False)
+        covariance = np.cov(reference.lens_embeddings, rowvar=False)
         ridge = DAMPED * np.trace(covariance) + 1e-12
         damped = solve(covariance / ridge + np.eye(len(covariance)), plain, assume_a="pos")
         self._directions = np.array([plain, damped], np.float32)
         fits = self.fits(reference)[0]
         self._mean, self._spread = fits.mean(axis=0), fits.std(axis=0) + 1e-6
-        self._cuts = np.quantile(self.scores(reference), SIGNAL_QUANTILES, axis=0)
+        self._cuts = np.quantile(np.hstack(self.fits(reference)), SIGNAL_QUANTILES, axis=0)
 
     def fits(self, read: Observations) -> np.ndarray:
         """Return the fits by reading, image and prompt."""
-        embeddings = np.array(read.lens.tolist(), np.float32)
-        return embeddings.reshape(len(read), self._directions.shape[1]) @ self._directions
+        return read.lens_embeddings.reshape(len(read), self._directions.shape[1]) @ self._directions
 
     def scores(self, read: Observations) -> np.ndarray:
         """Return the plain reading, in the reference's deviations."""
         return (self.fits(read)[0] - self._mean) / self._spread
 
     def events(self, read: Observations) -> np.ndarray:
-        scores = self.scores(read)
-        return np.hstack([scores > cuts for cuts in self._cuts], dtype=np.float32)
+        fits = np.hstack(self.fits(read))
+        return np.hstack([fits > cuts for cuts in self._cuts], dtype=np.float32)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 from contextlib import closing
 from urllib.error import HTTPError
 
@@ -94,3 +95,13 @@ def test_late_labels_escalate_the_alert(driftwhy, demo, scenes, brokers, topic, 
         assert len(rows(daemon.get(f"/api/incidents/{incident['id']}/export.csv"))) > 100
         with pytest.raises(HTTPError, match="404"):
             daemon.get("/api/incidents/unknown/export.csv")
+
+
+def test_replay_says_that_class_subfolders_look_like_drift(
+    driftwhy, demo, scenes, tmp_path, caplog
+):
+    for scene in scenes[:600]:
+        (tmp_path / scene["label"]).mkdir(exist_ok=True)
+        shutil.copy(demo / "stream" / scene["file"], tmp_path / scene["label"])
+    assert driftwhy("replay", demo / "baseline", tmp_path, "--json").json["incidents"]
+    assert "one class's subfolder after another" in caplog.text

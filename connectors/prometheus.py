@@ -1,14 +1,22 @@
 """The status as Prometheus metrics."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from connectors.status import IncidentStatus, LabelStatus, ModelRulebookStatus, Status
+from connectors.status import (
+    AntecedentStatus,
+    IncidentStatus,
+    LabelStatus,
+    ModelRulebookStatus,
+    Status,
+)
 
 MAX_ANTECEDENTS = 10
+MAX_KEYS = 100
 
 Sample = tuple[dict[str, str], float]
 
@@ -21,11 +29,16 @@ class StatusCollector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        status = self._status()
+        # Each open incident adds samples to the same metrics.
+        merged: dict[str, Metric] = {}
+        for metric in self._metrics(self._status()):
+            if merged.setdefault(metric.name, metric) is not metric:
+                merged[metric.name].samples += metric.samples
+        yield from merged.values()
+
+    def _metrics(self, status: Status) -> Iterator[Metric]:
         yield from self._watcher(status)
-        if incident := status.open_incident:
-            yield from self._incident(incident)
-            yield from self._impact(incident)
+        yield from self._sources(status)
         if status.labels:
             yield from self._labels(status.labels)
         if lens := status.lens:
@@ -33,9 +46,34 @@ class StatusCollector(Collector):
             yield self._counter(
                 "lens_images", "Images that the lens has read.", [({}, lens.images)]
             )
+        for incident in status.open_incidents:
+            for metric in chain(
+                self._incident(incident),
+                self._impact(incident),
+                self._antecedents("drift", incident.antecedents),
+            ):
+                for sample in metric.samples if incident.key else ():
+                    sample.labels["key"] = incident.key or ""
+                yield metric
         if status.model_rulebook:
             yield from self._model_rulebook(status.model_rulebook)
-        yield from self._antecedents({"drift": incident, "model": status.model_rulebook})
+            yield from self._antecedents("model", status.model_rulebook.antecedents)
+
+    def _sources(self, status: Status) -> Iterator[Metric]:
+        yield self._counter(
+            "repeated_images", "Observed frames that continue a run.", [({}, status.repeats)]
+        )
+        for name, keys, meaning in (
+            ("key_frozen", status.frozen_keys, "1 for a key whose picture no longer changes."),
+            ("key_silent", status.silent_keys, "1 for a key that has stopped sending."),
+        ):
+            yield self._gauge(name, meaning, _by("key", dict.fromkeys(keys[:MAX_KEYS], 1)))
+        if status.last_image_time is not None:
+            yield self._gauge(
+                "last_image_timestamp_seconds",
+                "Time of the latest record that was observed.",
+                [({}, status.last_image_time)],
+            )
 
     def _watcher(self, status: Status) -> Iterator[Metric]:
         outcomes = {
@@ -56,12 +94,12 @@ class StatusCollector(Collector):
             "How far each signal is from the reference; 1 raises a suspicion.",
             _by("signal", status.drift_scores),
         )
-        incident = status.open_incident
-        yield self._gauge("incident_open", "1 while an incident is open.", [({}, bool(incident))])
+        incidents = status.open_incidents
+        yield self._gauge("incident_open", "1 while an incident is open.", [({}, bool(incidents))])
         yield self._gauge(
             "drifted_ratio",
             "Estimated share of the stream that has drifted.",
-            [({}, incident.share if incident else 0)],
+            [({}, min(sum(i.share * i.traffic for i in incidents), 1))],
         )
         if status.last_refit_time is not None:
             yield self._gauge(
@@ -71,6 +109,16 @@ class StatusCollector(Collector):
             )
 
     def _incident(self, incident: IncidentStatus) -> Iterator[Metric]:
+        yield self._gauge(
+            "incident_info", "The open incident's id.", [({"incident": incident.id}, 1)]
+        )
+        yield self._gauge(
+            "incident_drifted_ratio",
+            "Estimated share of the open incident's images that have drifted.",
+            [({}, incident.share)],
+        )
+        if incident.class_mix:
+            yield self._gauge("class_mix", "1 if only the mix of classes has changed.", [({}, 1)])
         if incident.start_time is not None:
             yield self._gauge(
                 "incident_start_timestamp_seconds",
@@ -140,13 +188,11 @@ class StatusCollector(Collector):
             )
 
     def _antecedents(
-        self, rulebooks: dict[str, IncidentStatus | ModelRulebookStatus | None]
+        self, rulebook: str, antecedents: tuple[AntecedentStatus, ...]
     ) -> Iterator[Metric]:
         top = [
-            ({"rulebook": name, "antecedent": antecedent.text}, rank, antecedent)
-            for name, rulebook in rulebooks.items()
-            if rulebook
-            for rank, antecedent in enumerate(rulebook.antecedents[:MAX_ANTECEDENTS], 1)
+            ({"rulebook": rulebook, "antecedent": antecedent.text}, rank, antecedent)
+            for rank, antecedent in enumerate(antecedents[:MAX_ANTECEDENTS], 1)
         ]
         if not top:
             return

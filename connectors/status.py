@@ -103,6 +103,9 @@ class IncidentStatus:
     severities: tuple[Severity, ...] = ("warning",)  # all that it has had, rising
     impact: Impact | None = None
     drifted_impact: Impact | None = None
+    key: str | None = None  # if the drift is confined to one; shares are then of its images
+    class_mix: tuple[str, ...] = ()  # the classes that moved, if nothing else has changed
+    traffic: float = 1.0  # the share of the stream that it describes
 
     @property
     def severity(self) -> Severity:
@@ -123,13 +126,18 @@ class Status:
     model_rulebook: ModelRulebookStatus | None = None
     labels: LabelStatus | None = None
     lens: LensStatus | None = None
+    repeats: int = 0
+    frozen_keys: tuple[str, ...] = ()  # "" for images without a key
+    silent_keys: tuple[str, ...] = ()
+    last_image_time: float | None = None
 
     @property
-    def open_incident(self) -> IncidentStatus | None:
-        return next((incident for incident in self.incidents if incident.state == "open"), None)
+    def open_incidents(self) -> list[IncidentStatus]:
+        return [incident for incident in self.incidents if incident.state == "open"]
 
     def to_json(self) -> dict[str, Any]:
         document = asdict(self)
         for incident in document["incidents"]:
             incident["severity"] = incident.pop("severities")[-1]
+            del incident["traffic"]
         return document

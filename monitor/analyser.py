@@ -2,10 +2,14 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
+from connectors.errors import InputError
 from connectors.status import IncidentStatus, LensStatus, Status
 from monitor.baseline import Baseline
 from monitor.drift.incident import Incident, Window
@@ -19,6 +23,13 @@ from monitor.rulebooks.watch import ModelWatch
 from monitor.settings.analysis import AnalysisSettings
 
 log = logging.getLogger(__name__)
+
+# A camera is frozen when a run outlasts this many frames, and this many of the reference's longest.
+FROZEN_FRAMES, FROZEN_RUNS = 150, 3
+# The images from which a key's share of the stream is taken.
+RECENT = 2000
+# This many incidents can still be accepted after they have ended.
+ENDED_KEPT = 5
 
 Job = Callable[[], None]
 
@@ -35,7 +46,7 @@ class Analyser:
     Each of the two publishes by replacing a value whole, so there is nothing to lock.
 
     Args:
-        schedule: Runs a refit, or drops it for a newer one. By default it is run at once.
+        schedule: Runs an incident's refit, or drops it for a newer one. By default, at once.
         on_refit: Sees every refit.
         keep: How many incidents the status lists; by default all.
         label_memory: How many images wait for a label; with 0, no labels are expected.
@@ -45,18 +56,24 @@ class Analyser:
         self,
         baseline: Baseline,
         settings: AnalysisSettings,
-        schedule: Callable[[Job], None] = lambda job: job(),
+        schedule: Callable[[str, Job], None] = lambda name, job: job(),
         on_refit: Callable[[Refit], None] = lambda refit: None,
         keep: int | None = None,
         label_memory: int = 0,
     ) -> None:
-        self._watcher = Watcher(baseline.reference, baseline.thresholds, settings.refit_every)
-        rules, classes = baseline.rules, baseline.manifest.classes
-        head = rules.head if rules else None
-        self._explainer = Explainer(baseline.reference, settings.extractor, classes, head)
-        self._model = ModelWatch(rules, baseline.reference, classes) if rules else None
-        self.assessor = Assessor(baseline.reference.observations, Classes(classes), label_memory)
+        self._watcher = Watcher(
+            baseline.reference, baseline.thresholds, settings.refit_every, settings.min_effect
+        )
+        rules, classes = baseline.rules, Classes(baseline.manifest.classes)
+        self._extractor = settings.extractor
+        self._adopt(baseline)
+        self._model = ModelWatch(rules, baseline.reference, classes.names) if rules else None
+        watched = classes.named(settings.watch_classes)
+        self.assessor = Assessor(baseline.reference.given, classes, label_memory, watched)
         self._concept_check = ConceptCheck(baseline.reference.observations)
+        self._windows: dict[str, Window] = {}  # the last of each incident that may be accepted
+        self._traffic: dict[str | None, float] = {}
+        self._keys: deque[str | None] = deque(maxlen=RECENT)
         self._schedule, self._on_refit, self._keep = schedule, on_refit, keep
         self._incidents: dict[str, Incident] = {}
         self._explanations: dict[str, Explanation] = {}
@@ -81,18 +98,18 @@ class Analyser:
         self.assessor.see(batch.observations)
         if self._model:
             self._model.feed(batch.observations)
-        for window in self._watcher.update(batch.observations):
-            self._track(window.incident)
-            self._schedule(partial(self._refit, window))
-        lens, read = self._status.lens, int(batch.observations.read.sum())
-        self._status = replace(
-            self._status,
-            lens=lens and replace(lens, images=lens.images + read),
-            state=self._watcher.phase,
-            images=self._watcher.images,
-            skipped=self._status.skipped + batch.skipped,
-            filtered=self._status.filtered + batch.filtered,
-            drift_scores=self._watcher.drift_scores,
+        self._keys.extend(batch.observations.keys)
+        self._take(self._watcher.update(batch.observations))
+        old, read = self._status, int(batch.observations.read.sum())
+        times = batch.observations.times[~np.isnan(batch.observations.times)]
+        self._publish(
+            replace(
+                old,
+                lens=old.lens and replace(old.lens, images=old.lens.images + read),
+                skipped=old.skipped + batch.skipped,
+                filtered=old.filtered + batch.filtered,
+                last_image_time=float(times[-1]) if len(times) else old.last_image_time,
+            )
         )
 
     def finish(self) -> None:
@@ -100,10 +117,34 @@ class Analyser:
         for window in self._watcher.flush():
             self._refit(window)
 
+    def images_of(self, incident: str) -> Observations:
+        """Return an incident's latest images, while it drifted."""
+        windows = self._windows | {window.incident.id: window for window in self._watcher.flush()}
+        if incident not in windows:
+            known = ", ".join(windows) or "none"
+            raise InputError(f"there is no incident {incident} to accept; there are: {known}")
+        return windows[incident].observations[: windows[incident].drifting]
+
+    def rebase(self, baseline: Baseline, accepted: str | None) -> None:
+        """Go on with another version of the baseline, which ends all open incidents."""
+        now = self._watcher.images - 1
+        for incident in list(self._incidents.values()):
+            if incident.id == accepted:
+                self._track(incident.ended("accepted", incident.resolved_at or now))
+                del self._windows[incident.id]
+            elif incident.state == "open":
+                self._track(incident.ended("superseded", now))
+        self._adopt(baseline)
+        self._take(self._watcher.rebase(baseline.reference, baseline.thresholds))
+        self._publish(replace(self._status, baseline=baseline.version))
+
     def progress(self) -> Status:
         """Return the status without impact, labels and the model rulebook, which take time."""
-        explanations = self._explanations
-        incidents = tuple(_describe(i, explanations.get(i.id)) for i in self._incidents.values())
+        explanations, traffic = self._explanations, self._traffic
+        incidents = tuple(
+            _describe(i, explanations.get(i.id), traffic.get(i.key, 1))
+            for i in self._incidents.values()
+        )
         return replace(self._status, incidents=incidents, last_refit_time=self._last_refit_time)
 
     def status(self) -> Status:
@@ -113,16 +154,59 @@ class Analyser:
         if not self._model:
             return status
         name, localised = self._localised
-        is_current = status.open_incident and status.open_incident.id == name
+        is_current = any(incident.id == name for incident in status.open_incidents)
         return replace(status, model_rulebook=self._model.status(localised if is_current else None))
+
+    def _adopt(self, baseline: Baseline) -> None:
+        self.baseline, head = baseline, baseline.rules.head if baseline.rules else None
+        classes = baseline.manifest.classes
+        self._explainer = Explainer(baseline.reference, self._extractor, classes, head)
+
+    def _take(self, windows: list[Window]) -> None:
+        for window in windows:
+            self._track(window.incident)
+            self._windows[window.incident.id] = window
+            self._schedule(window.incident.id, partial(self._refit, window))
+        listed = [self._incidents[id] for id in self._windows if id in self._incidents]
+        ended = [incident.id for incident in listed if incident.state != "open"]
+        kept = {incident.id for incident in listed} - set(ended[:-ENDED_KEPT])
+        self._windows = {id: window for id, window in self._windows.items() if id in kept}
+
+    def _publish(self, status: Status) -> None:
+        watcher, longest = self._watcher, self.baseline.manifest.longest_run
+        keyed = [incident.key for incident in watcher.incidents if incident.key is not None]
+        traffic: dict[str | None, float] = {k: self._keys.count(k) / len(self._keys) for k in keyed}
+        self._traffic = traffic | {None: 1 - sum(traffic.values())}
+        stuck = watcher.runs.longer_than(max(FROZEN_FRAMES, FROZEN_RUNS * longest))
+        frozen, silent = tuple(sorted({key or "" for key in stuck})), watcher.presence.silent
+        for key in set(frozen) - set(status.frozen_keys):
+            log.warning("%s is frozen at image %d", key or "the picture", watcher.images)
+        for key in set(silent) - set(status.silent_keys):
+            log.warning("%s is silent at image %d", key, watcher.images)
+        self._status = replace(
+            status,
+            state=watcher.phase,
+            images=watcher.images,
+            repeats=watcher.repeats,
+            drift_scores=watcher.drift_scores,
+            frozen_keys=frozen,
+            silent_keys=silent,
+        )
 
     def _track(self, incident: Incident) -> None:
         if incident.id not in self._incidents:
-            log.info("incident %s opened; it began at image %d", incident.id, incident.onset)
-        elif incident.resolved_at is not None:
-            log.info("incident %s resolved at image %d", incident.id, incident.resolved_at)
-        listed = list((self._incidents | {incident.id: incident}).items())
-        self._incidents = dict(listed[-self._keep :] if self._keep else listed)
+            where = f" on {incident.key}" if incident.key else ""
+            log.info(
+                "incident %s opened%s; it began at image %d", incident.id, where, incident.onset
+            )
+        elif incident.state != "open":
+            log.info(
+                "incident %s %s at image %d", incident.id, incident.state, incident.resolved_at
+            )
+        listed = self._incidents | {incident.id: incident}
+        ended = [id for id in listed if listed[id].state != "open"]
+        dropped = ended[: max(len(listed) - self._keep, 0)] if self._keep else []
+        self._incidents = {id: listed[id] for id in listed if id not in dropped}
 
     def _refit(self, window: Window) -> None:
         name = window.incident.id
@@ -144,7 +228,9 @@ def _gist(explanation: Explanation) -> str:
     return ": ".join([explanation.verdict, *(rule.text for rule in explanation.rules[:1])])
 
 
-def _describe(incident: Incident, explanation: Explanation | None) -> IncidentStatus:
+def _describe(
+    incident: Incident, explanation: Explanation | None, traffic: float
+) -> IncidentStatus:
     return IncidentStatus(
         id=incident.id,
         state=incident.state,
@@ -157,4 +243,7 @@ def _describe(incident: Incident, explanation: Explanation | None) -> IncidentSt
         rules=explanation.rules if explanation else (),
         antecedents=explanation.antecedents if explanation else (),
         examples=explanation.examples if explanation else (),
+        key=incident.key,
+        class_mix=explanation.class_mix if explanation else (),
+        traffic=traffic,
     )

@@ -1,4 +1,4 @@
-"""A thread that runs only the newest of the jobs that it is given."""
+"""A thread that runs only the newest job of each name, the names taking turns."""
 
 import logging
 import threading
@@ -12,14 +12,14 @@ class NewestOnly:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._next: Callable[[], None] | None = None
+        self._next: dict[str, Callable[[], None]] = {}
         self._closed = False
         self._thread = threading.Thread(target=self._work, name="refit", daemon=True)
         self._thread.start()
 
-    def submit(self, job: Callable[[], None]) -> None:
+    def submit(self, name: str, job: Callable[[], None]) -> None:
         with self._changed:
-            self._next = job
+            self._next[name] = job
             self._changed.notify()
 
     def close(self) -> None:
@@ -39,5 +39,4 @@ class NewestOnly:
     def _take(self) -> Callable[[], None] | None:
         with self._changed:
             self._changed.wait_for(lambda: self._next or self._closed)
-            job, self._next = self._next, None
-            return None if self._closed else job
+            return None if self._closed else self._next.pop(next(iter(self._next)))

@@ -1,6 +1,7 @@
 """The baseline: a folder that `fit` writes once and that holds all that the watcher needs."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from monitor.encoding.spec import EncoderSpec
 from monitor.lens.fitted import FittedLens
 from monitor.observation import Observations
 from monitor.rulebooks.model import ModelRules
+from monitor.settings.analysis import SUSPICION_INTERVAL
 
 MANIFEST = "baseline.json"
 REFERENCE = "reference.safetensors"
@@ -33,6 +35,8 @@ class Manifest(Format):
     weights_origin: str | None
     classes: list[str]
     checksums: dict[str, str]
+    suspicion_interval: int = SUSPICION_INTERVAL
+    longest_run: int = 1  # of near-identical frames in the reference
 
 
 @dataclass(frozen=True)
@@ -43,18 +47,35 @@ class Baseline:
     thresholds: Thresholds
     rules: ModelRules | None  # if the reference is annotated
     lens: FittedLens | None = None
+    accepted: tuple[Observations, ...] = ()  # the images of each accepted drift
 
     @property
-    def version(self) -> str:
+    def fitted_version(self) -> str:
         """A short name for the contents, which stays the same when the folder moves."""
         checksums = "".join(checksum for _, checksum in sorted(self.manifest.checksums.items()))
         return hashlib.sha256(checksums.encode()).hexdigest()[:12]
 
+    @property
+    def version(self) -> str:
+        if not self.accepted:
+            return self.fitted_version
+        digests = b"".join(images.digests.tobytes() for images in self.accepted)
+        return f"{self.fitted_version}+{hashlib.sha256(digests).hexdigest()[:6]}"
+
     def with_lens(self, lens: FittedLens | None) -> "Baseline":
-        """Return it with other prompts or none, calibrated anew. The folder stays as it is."""
-        old = self.reference
-        reference = Reference(old.observations, old.whitening, lens.prompts if lens else None)
-        return replace(self, reference=reference, thresholds=calibrate(reference), lens=lens)
+        """Return it with other prompts or none. The folder stays as it is."""
+        return replace(self, lens=lens)._calibrated()
+
+    def with_accepted(self, accepted: Sequence[Observations]) -> "Baseline":
+        if not accepted and not self.accepted:
+            return self
+        return replace(self, accepted=tuple(accepted))._calibrated()
+
+    def _calibrated(self) -> "Baseline":
+        old, prompts = self.reference, self.lens.prompts if self.lens else None
+        reference = Reference(old.given, old.whitening, prompts, self.accepted)
+        thresholds = calibrate(reference, self.manifest.suspicion_interval)
+        return replace(self, reference=reference, thresholds=thresholds)
 
     @classmethod
     def load(cls, folder: Path) -> "Baseline":
@@ -81,7 +102,10 @@ class Baseline:
             rules = ModelRules.from_tree(
                 archive.read(folder / RULES, "rules"), reference.observations
             )
-        return cls(folder, manifest, reference, calibration["thresholds"], rules, lens)
+        baseline = cls(folder, manifest, reference, calibration["thresholds"], rules, lens)
+        # Signals can be added between releases, and then need thresholds.
+        is_current = baseline.thresholds.keys() == reference.whole.keys()
+        return baseline if is_current else baseline._calibrated()
 
 
 def write_reference(
@@ -101,7 +125,12 @@ def write_lens(folder: Path, lens: FittedLens) -> None:
 
 
 def seal(
-    folder: Path, encoder: EncoderSpec, weights_origin: str | None, classes: list[str]
+    folder: Path,
+    encoder: EncoderSpec,
+    weights_origin: str | None,
+    classes: list[str],
+    suspicion_interval: int,
+    longest_run: int,
 ) -> None:
     """Write the manifest. It comes last, so a folder that has one is whole."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -110,6 +139,8 @@ def seal(
         encoder=encoder,
         weights_origin=weights_origin,
         classes=classes,
+        suspicion_interval=suspicion_interval,
+        longest_run=longest_run,
         checksums={path.relative_to(folder).as_posix(): _checksum(path) for path in files},
     )
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")

@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from connectors.kafka.live import LiveLabels, LiveTopic
 from connectors.prometheus import StatusCollector
 from connectors.record import Record
+from monitor.acceptance import Acceptance
 from monitor.analyser import Analyser
 from monitor.background import NewestOnly
 from monitor.baseline import Baseline
@@ -20,6 +21,7 @@ from monitor.observation import Batch
 from monitor.pinning import pinned_encoder
 from monitor.settings.commands import RunSettings
 from monitor.spelling import Spelling
+from monitor.store import Store
 from monitor.topics import cluster, reader, topic_names
 from monitor.web.server import Server
 
@@ -33,6 +35,8 @@ def serve(settings: RunSettings, stop: threading.Event) -> None:
     stream = settings.stream or settings.topic
     baseline, lens_reader = pinned_lens(Baseline.load(settings.baseline), settings)
     encoder = pinned_encoder(baseline, settings)
+    store = Store(baseline, settings.state)
+    baseline = baseline.with_accepted(store.accepted())
     spelling = Spelling(baseline.reference.observations)
     suspects = Suspects(baseline.manifest.classes, SUSPECTS_KEPT)
     with ExitStack() as stack:
@@ -62,8 +66,14 @@ def serve(settings: RunSettings, stop: threading.Event) -> None:
         registry = CollectorRegistry()
         registry.register(StatusCollector(stream, analyser.status))
         ProcessCollector(registry=registry)
+        acceptance = Acceptance(analyser, store)
         server = Server(
-            settings.listen, registry, analyser.status, lambda: topic.consuming, suspects
+            settings.listen,
+            registry,
+            analyser.status,
+            lambda: topic.consuming,
+            suspects,
+            acceptance,
         )
         stack.callback(server.close)
         log.info("baseline %s; metrics at http://%s/metrics", baseline.version, settings.listen)
@@ -78,10 +88,12 @@ def serve(settings: RunSettings, stop: threading.Event) -> None:
                     lens.put(records, batch, attention(analyser.progress()))
                 for through in lens.ready() if lens else [(records, batch)]:
                     analyse(*through)
+                acceptance.serve()
                 if stop.is_set():
                     break
             for through in lens.ready() if lens else []:
                 analyse(*through)
             if labels:
                 analyser.assessor.label(labels.poll())
+            acceptance.serve()
     log.info("stopped after %d images", analyser.status().images)

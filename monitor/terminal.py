@@ -27,6 +27,11 @@ def render(status: Status) -> str:
             f"Accuracy on the latest labels is {labels.accuracy:.1%}, "
             f"down from {labels.reference_accuracy:.1%}."
         )
+    if status.repeats:
+        lines.append(f"{status.repeats} were frames that repeat an earlier one, and no evidence.")
+    for key in status.frozen_keys:
+        lines.append(f"Frozen: the picture{key and f' of {key}'} no longer changes.")
+    lines += [f"Silent: {key} has stopped sending." for key in status.silent_keys]
     for incident in status.incidents:
         lines += ["", *_incident(incident)]
     return "\n".join(lines)
@@ -36,13 +41,19 @@ def _incident(incident: IncidentStatus) -> Iterator[str]:
     since = f"image {incident.onset}"
     if incident.start_time is not None:
         since += f" ({datetime.fromtimestamp(incident.start_time, UTC):%F %T} UTC)"
-    ending = "still open" if incident.resolved_at is None else f"resolved at {incident.resolved_at}"
-    yield f"Drift since {since}, about {incident.share:.0%} of images."
+    ending = (
+        "still open" if incident.state == "open" else f"{incident.state} at {incident.resolved_at}"
+    )
+    where, whose = (f" on {incident.key}", "its ") if incident.key else ("", "")
+    yield f"Drift{where} since {since}, about {incident.share:.0%} of {whose}images."
     yield f"Incident {incident.id} opened at image {incident.detected_at}, {ending}."
     yield f"Verdict: {incident.verdict} ({VERDICTS[incident.verdict]})."
+    if incident.class_mix:
+        yield f"Only the class mix has changed: {', '.join(incident.class_mix)}."
     if incident.impact:
+        subject = incident.key or "the whole stream"
         yield from textwrap.wrap(
-            f"Severity: {incident.severity}. On the whole stream, {_impact(incident.impact)}.",
+            f"Severity: {incident.severity}. On {subject}, {_impact(incident.impact)}.",
             WIDTH,
         )
     if incident.rules:

@@ -12,7 +12,9 @@ from connectors.errors import InputError
 from connectors.record import Record
 from monitor import baseline
 from monitor.drift.calibration import calibrate
+from monitor.drift.contexts import regular_keys
 from monitor.drift.reference import Reference, require_enough
+from monitor.drift.runs import one_per_run
 from monitor.drift.stability import find_unusual_stretch
 from monitor.encoding.encoder import Encoder
 from monitor.identifiers import without_identifiers
@@ -60,24 +62,34 @@ def main(settings: FitSettings) -> int:
         # Storing the probes runs the encoder again, which must not change what is said of it.
         spec = source.encoder if isinstance(source, Encoded) else encoder.spec
         spec = spec.model_copy(update={"model": encoder.spec.model})
-        batch = replace(batch, observations=without_identifiers(batch.observations))
+        frames = batch.observations[batch.observations.firsts()]
+        require_enough(len(frames))
+        distinct, longest_run = one_per_run(frames)
+        repeats = len(batch.observations) - len(distinct)
+        require_enough(len(distinct), f", beside {repeats} that repeat them or nearly do")
+        batch = replace(batch, observations=without_identifiers(distinct))
         if lens and settings.annotate:
             batch = replace(batch, observations=annotated(batch.observations, lens.prompts))
         reference = Reference(batch.observations, prompts=lens.prompts if lens else None)
         _warn_if_unstable(reference)
-        thresholds = calibrate(reference)
+        thresholds = calibrate(reference, settings.suspicion_interval)
         baseline.write_reference(settings.out, batch.observations, reference.whitening, thresholds)
         rules = ModelRules.fit(Annotations(reference.observations, attributes), classes, settings)
         if rules:
             baseline.write_rules(settings.out, rules)
         origin = pin(settings.out, encoder, settings, probes)
-        baseline.seal(settings.out, spec, origin, classes)
+        baseline.seal(settings.out, spec, origin, classes, settings.suspicion_interval, longest_run)
     columns = {name for row in batch.observations.concepts for name in row}
     print(
         f"Wrote the baseline {settings.out}: {len(batch.observations)} images, {batch.skipped} "
         f"skipped, {len(columns)} concept columns.\n"
         f"It holds a copy of the weights and {len(probes)} of the reference images."
     )
+    if repeats:
+        print(f"{repeats} more are left out, since they repeat one of those or nearly do.")
+    if reference.contexts.any():
+        keys, regimes = len(regular_keys(reference.observations)), reference.regimes
+        print(f"Any mix of its contexts is normal. Keys: {keys}. Regimes: {regimes or 'none'}.")
     if lens:
         read = reference.observations.read.sum()
         print(f"The lens read {read} images, for {len(lens.prompts.names)} concepts.")
@@ -125,7 +137,7 @@ def _warn_if_unstable(reference: Reference) -> None:
     if stretch := find_unusual_stretch(reference):
         log.warning(
             "the reference drifts within itself: from %s to %s, its %s signal differs from the "
-            "rest. All of it will count as normal, so choose a calmer reference, unless these "
-            "images are merely sorted (by class, say)",
+            "rest. All of it will count as normal. That is right for day and night, cameras that "
+            "take turns or images that are merely sorted; otherwise choose a calmer reference",
             *(stretch.first, stretch.last, stretch.signal),
         )

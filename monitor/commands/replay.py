@@ -10,6 +10,7 @@ from connectors.errors import InputError
 from connectors.export import to_csv
 from monitor.analyser import Analyser, Refit
 from monitor.baseline import Baseline
+from monitor.drift.runs import Runs
 from monitor.drift.signals import BLOCK
 from monitor.impact.suspects import Suspects
 from monitor.lens.reading import attention, choose
@@ -17,6 +18,7 @@ from monitor.lens.setup import pinned_lens
 from monitor.observation import Batch
 from monitor.settings.commands import ReplaySettings
 from monitor.sources import TRY_PEEK, Encoded, open_source
+from monitor.store import Store
 from monitor.stored import observe
 from monitor.terminal import render
 
@@ -38,6 +40,8 @@ def main(settings: ReplaySettings) -> int:
         log.warning("going without the lens, since %s holds no images", settings.images)
         settings = settings.model_copy(update={"lens": False})
     baseline, lens = pinned_lens(baseline, settings)
+    baseline = baseline.with_accepted(Store(baseline, settings.state).accepted())
+    runs, repeats = Runs(baseline.reference.likeness), []
     scores: dict[str, dict[str, float]] = defaultdict(dict)
     suspects = Suspects(baseline.manifest.classes, limit=None)
 
@@ -50,6 +54,8 @@ def main(settings: ReplaySettings) -> int:
 
     analyser = Analyser(baseline, settings, on_refit=keep, label_memory=LABEL_MEMORY)
     for records, batch in observe(baseline, source, settings, str(settings.images)):
+        frames = zip(batch.observations.ids, runs.see(batch.observations), strict=True)
+        repeats += [(id, leader) for id, leader in frames if leader is not None]
         for part in _blocks(batch, analyser.progress().images) if lens else [batch]:
             rows = choose(part, attention(analyser.progress()))
             analyser.feed(lens.read(records, part, rows) if lens else part)
@@ -74,7 +80,8 @@ def main(settings: ReplaySettings) -> int:
         result = status.to_json()
         del result["last_refit_time"]  # the one value that would differ between replays
         for incident in result["incidents"]:
-            incident["scores"] = scores[incident["id"]]
+            own = scores[incident["id"]]
+            incident["scores"] = own | {id: own[leader] for id, leader in repeats if leader in own}
         print(json.dumps(result, ensure_ascii=False))
     else:
         print(render(status))

@@ -6,22 +6,24 @@ import numpy as np
 
 from monitor.drift.reference import Reference
 from monitor.drift.signals import BLOCK, signals
+from monitor.settings.analysis import SUSPICION_INTERVAL
 
-# Clean images between false suspicions. A suspicion pages nobody; it only starts a confirmation.
-SUSPICION_INTERVAL = 10_000
 STRETCHES = 40
 STRETCH = 2000
+# The longest interval that the stretches can show. Beyond it, their peaks' tail is extended.
+RESOLVED = 10_000
 # The least distance from usual to threshold. It matters where the reference never varies.
-MIN_MARGIN = {"embedding": 0.01, "embedding_slow": 0.01, "lens_embedding": 0.01}
+MIN_MARGIN = dict.fromkeys(("embedding", "embedding_slow", "context", "lens_embedding"), 0.01)
 MIN_MARGIN_NATS = 3.0
 
 # For each signal, its usual value and its threshold.
 Thresholds = dict[str, tuple[float, float]]
 
 
-def calibrate(reference: Reference) -> Thresholds:
+def calibrate(reference: Reference, interval: int = SUSPICION_INTERVAL) -> Thresholds:
+    """Aim at `interval` clean images between false suspicions."""
     draws = np.random.default_rng(0).random((STRETCHES * STRETCH // BLOCK, BLOCK))
-    made = signals(reference)
+    made = signals(reference.whole)
 
     def resample(name: str) -> list[float]:
         view = reference.untouched[name]
@@ -34,7 +36,9 @@ def calibrate(reference: Reference) -> Thresholds:
     scales = np.maximum(np.quantile(values, 0.995, axis=1) - usual, floors)
     scaled = (values - usual[:, None]) / scales[:, None]
     peaks = scaled.max(axis=0).reshape(STRETCHES, -1).max(axis=1)
-    joint = max(np.quantile(peaks, math.exp(-STRETCH / SUSPICION_INTERVAL)), 1)
+    joint = np.quantile(peaks, math.exp(-STRETCH / min(interval, RESOLVED)))
+    gumbel_scale = peaks.std() * math.sqrt(6) / math.pi
+    joint = max(joint + gumbel_scale * max(math.log(interval / RESOLVED), 0), 1)
     return {
         name: (float(middle), float(middle + joint * scale))
         for name, middle, scale in zip(made, usual, scales, strict=True)

@@ -8,7 +8,7 @@ from itertools import takewhile
 import numpy as np
 
 from monitor.archive import Tree
-from monitor.drift.reference import Views
+from monitor.drift.views import View, Views
 from monitor.observation import Observations
 
 HISTORY = 2000
@@ -25,7 +25,7 @@ class Block:
 
 
 class History:
-    """The last images: of the whole stream, or of the few that the lens has read.
+    """The last images: all that count as evidence, or the few of them that the lens has read.
 
     `since` is always an image's number in the whole stream.
     """
@@ -40,12 +40,10 @@ class History:
     def __len__(self) -> int:
         return self._size
 
-    def append(self, observations: Observations, rows: np.ndarray) -> Block | None:
-        """Take the stream's next images and keep these rows, if there are any."""
-        numbers, self.end = self.end + rows, self.end + len(observations)
-        if not len(rows):
-            return None
-        return self._keep(numbers, observations[rows])
+    def append(self, observations: Observations, numbers: np.ndarray, end: int) -> Block | None:
+        """Keep these images, if there are any, of the stream up to image `end`."""
+        self.end = end
+        return self._keep(numbers, observations) if len(numbers) else None
 
     def clear(self) -> None:
         self._blocks.clear()
@@ -71,8 +69,12 @@ class History:
     def numbers(self, since: int) -> np.ndarray:
         return self._join(lambda block: block.numbers, since)
 
-    def view(self, name: str, since: int) -> np.ndarray:
-        return self._join(lambda block: block.views[name], since)
+    def view(self, name: str, since: int) -> View:
+        blocks, first = self._from(since)
+        return View.concatenate([block.views[name] for block in blocks])[first:]
+
+    def keys(self, since: int) -> np.ndarray:
+        return self._join(lambda block: block.observations.keys, since)
 
     def distinct(self, since: int) -> np.ndarray:
         return self._join(lambda block: block.distinct, since)

@@ -1,6 +1,6 @@
 """What the watcher reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from monitor.observation import Observations
 
@@ -14,11 +14,12 @@ class Incident:
     detected_at: int
     start_time: float | None
     share: float  # the localiser's running estimate
+    key: str | None = None  # if the drift is confined to one
+    state: str = "open"  # and then resolved, accepted or superseded
     resolved_at: int | None = None
 
-    @property
-    def state(self) -> str:
-        return "open" if self.resolved_at is None else "resolved"
+    def ended(self, state: str, image: int) -> "Incident":
+        return replace(self, state=state, resolved_at=image)
 
 
 @dataclass(frozen=True, eq=False)

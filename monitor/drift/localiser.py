@@ -7,12 +7,15 @@ import pandas as pd
 from river import linear_model, optim, utils
 
 from monitor.archive import Tree
-from monitor.drift.reference import LENS, Reference, Views
+from monitor.drift.reference import LENS, Reference
+from monitor.drift.views import View, Views, draw_like
 
 LEARNING_RATE = 0.5
 DECAY = 0.05
 # Rare events are magnified, but only as far as one with this variance would be.
 VARIANCE_FLOOR = 0.05
+# These views repeat others, or have rows for few images.
+UNUSED = ("embedding_slow", "context", *LENS)
 
 
 class Features:
@@ -22,8 +25,10 @@ class Features:
         joined = np.ma.masked_invalid(self._join(reference.fitted))
         self._mean = joined.mean(axis=0).filled(0)
         self._scale = np.sqrt(joined.var(axis=0).filled(0) + VARIANCE_FLOOR)
-        self.fitted = self(reference.fitted)
-        self.untouched = self(reference.untouched)
+        self.fitted, self.untouched = (
+            View(self(half), half["embedding"].contexts)
+            for half in (reference.fitted, reference.untouched)
+        )
 
     def __call__(self, views: Views) -> np.ndarray:
         scaled = np.nan_to_num((self._join(views) - self._mean) / self._scale)
@@ -31,7 +36,7 @@ class Features:
 
     @staticmethod
     def _join(views: Views) -> np.ndarray:
-        return np.hstack([views[name] for name in views if name not in ("embedding_slow", *LENS)])
+        return np.hstack([view.values for name, view in views.items() if name not in UNUSED])
 
 
 class Localiser:
@@ -39,7 +44,7 @@ class Localiser:
 
     def __init__(self, features: Features) -> None:
         self._features = features
-        self._columns = pd.Index([str(i) for i in range(features.fitted.shape[1])])
+        self._columns = pd.Index([str(i) for i in range(features.fitted.values.shape[1])])
         self.reset()
 
     def reset(self) -> None:
@@ -57,12 +62,15 @@ class Localiser:
         weights = self.state()["weights"]
         # In units of the weights' length, scores stay comparable as the model grows surer.
         direction = weights / (np.linalg.norm(weights) + 1e-12)
-        scores = (
-            np.array([stream, random.choice(self._features.untouched, len(stream))]) @ direction
-        )
+        contexts = views["embedding"].contexts
+
+        def draw(half: View, like: np.ndarray) -> np.ndarray:
+            return half.values[draw_like(half.contexts, like, random)]
+
+        scores = np.array([stream, draw(self._features.untouched, contexts)]) @ direction
         scores[0, ~distinct] = np.nan
         if new := int(distinct.sum()):
-            rows = np.vstack([stream[distinct], random.choice(self._features.fitted, new)])
+            rows = np.vstack([stream[distinct], draw(self._features.fitted, contexts[distinct])])
             labels = pd.Series(np.arange(2 * new) < new)
             self._model.learn_many(pd.DataFrame(rows, columns=self._columns), labels)
         return scores.T

@@ -5,7 +5,8 @@ import numpy as np
 from monitor.drift.history import History
 from monitor.drift.reference import Reference
 from monitor.drift.signals import Signal
-from rules.rates import rate, surprise
+from monitor.drift.views import Rates, count_by_context
+from rules.rates import surprise
 
 FOLDS = 5
 
@@ -21,16 +22,22 @@ def find_onset(
     view, distinct, numbers = history.view(name, 0), history.distinct(0), history.numbers(0)
     folds = history.observations(0).folds(FOLDS)
     suspect = distinct & (numbers >= since)
-    outcomes = np.full(len(view), np.nan)
-    usual = 1 / len(reference.untouched[name])
+    untouched, contexts = reference.untouched[name], reference.contexts.max() + 1
+    outcomes, usual = np.full(len(view), np.nan), np.full(len(view), 1 / len(untouched))
     for fold in range(FOLDS):
         if (training := suspect & (folds != fold)).any():
             test = signal.propose(view[training], reference.fitted[name])
             rows = distinct & (folds == fold)
             outcomes[rows] = signal.outcomes(test, view[rows])
-            usual += rate(signal.outcomes(test, reference.untouched[name])) / FOLDS
-    hits = np.cumsum((outcomes == 1)[::-1])[::-1]
-    known = np.cumsum(~np.isnan(outcomes)[::-1])[::-1]
-    evidence = np.where(hits > known * usual, surprise(hits, known, min(usual, 1)), 0)
+            before = count_by_context(
+                signal.outcomes(test, untouched), untouched.contexts, contexts
+            )
+            usual += Rates(*before).rates[view.contexts] / FOLDS
+    # These sums run from the latest image back.
+    answered = ~np.isnan(outcomes)
+    hits, known, expected = (
+        np.cumsum(part[::-1]) for part in (outcomes == 1, answered, answered * usual.clip(max=1))
+    )
+    evidence = np.where(hits > expected, surprise(hits, known, expected / np.maximum(known, 1)), 0)
     # The last of equal maxima, so that repeats and unknowns before the first hit are left out.
-    return int(numbers[::-1][evidence[::-1].argmax()])
+    return int(numbers[::-1][evidence.argmax()])

@@ -1,240 +1,155 @@
-"""The state machine: normal, suspect, open, and normal again. No clock, threads or I/O."""
+"""Observations in, incidents out. No clock, threads or I/O."""
 
-import hashlib
-import math
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 
 from monitor.archive import Tree
 from monitor.drift.calibration import Thresholds
-from monitor.drift.confirmation import FREEZE_EVERY, TRIAL_IMAGES, Trial, Witness
-from monitor.drift.detector import AnchoredDetector
-from monitor.drift.history import History
 from monitor.drift.incident import Incident, Window
-from monitor.drift.localiser import Features, Localiser
-from monitor.drift.onset import find_onset
-from monitor.drift.reference import LENS, Reference, Views
-from monitor.drift.share import drifted_share
-from monitor.drift.signals import BLOCK, signals
+from monitor.drift.presence import Presence
+from monitor.drift.reference import Reference
+from monitor.drift.runs import Runs
+from monitor.drift.signals import BLOCK
+from monitor.drift.tracker import Tracker
 from monitor.observation import Observations
-from rules.rates import rate
+from monitor.settings.analysis import MIN_EFFECT
 
-# The images before a suspicion that are presumed to have caused it.
-LOOKBACK = 160
-# The images that an incident's running share describes.
-SHARE_IMAGES = 1000
-# A trial replaces the witness when it draws this many times the evidence from the same images.
-STRONGER = 1.5
+# A drift on more keys than this at once is the whole stream's.
+MAX_KEYED = 16
+PHASES = ("normal", "suspect", "open")
 
 
 class Watcher:
-    """Works in fixed blocks, so the same observations give the same result in any batches."""
+    """Works in fixed blocks, so the same observations give the same result in any batches.
 
-    def __init__(self, reference: Reference, thresholds: Thresholds, refit_every: int) -> None:
-        self._reference = reference
-        self._refit_every = refit_every
-        self._signals = signals(reference)
-        self._detectors = {name: AnchoredDetector(*thresholds[name]) for name in self._signals}
-        self._localiser = Localiser(Features(reference))
-        self._history = History(reference.views)
-        self._read = History(reference.lens_views)
-        self._histories = {n: self._read if n in LENS else self._history for n in self._signals}
-        self._pending = reference.observations[:0]
-        self._suspect_since: int | None = None
-        self._trials: list[Trial] = []
-        self._witness: Witness | None = None
-        self._refit_at = 0
-        self.incident: Incident | None = None  # the open one
+    A key whose images alone have drifted gets its own tracker until it recovers, so that the other
+    keys are watched as if nothing had happened.
+    """
 
-    @property
-    def images(self) -> int:
-        return self._history.end + len(self._pending)
+    def __init__(
+        self,
+        reference: Reference,
+        thresholds: Thresholds,
+        refit_every: int,
+        min_effect: float = MIN_EFFECT,
+    ) -> None:
+        self._settings = refit_every, min_effect
+        self.runs = Runs(reference.likeness)
+        self.presence = Presence(reference.given)
+        self.images = 0
+        self.repeats = 0  # images that were no evidence, being frames of a run
+        self._pending, self._numbers = reference.observations[:0], np.zeros(0, dtype=int)
+        self._start(reference, thresholds)
 
     @property
     def phase(self) -> str:
-        return "open" if self.incident else "normal" if self._suspect_since is None else "suspect"
+        return max((tracker.phase for tracker in self._trackers), key=PHASES.index)
 
     @property
     def drift_scores(self) -> dict[str, float]:
-        return {name: detector.score for name, detector in self._detectors.items()}
+        names = self._shared.detectors
+        return {name: max(t.detectors[name].score for t in self._trackers) for name in names}
 
     def update(self, observations: Observations) -> list[Window]:
         """Take the next observations, and return the windows that fell due for a refit.
 
-        One falls due when an incident opens, periodically while it lasts, and when it resolves.
+        One falls due when an incident opens, periodically while it lasts, and when it ends.
         """
-        self._pending = Observations.concatenate([self._pending, observations])
-        windows: list[Window] = []
-        while len(self._pending) >= BLOCK:
-            block, self._pending = self._pending[:BLOCK], self._pending[BLOCK:]
-            windows += self._step(block)
-        return windows
+        is_fresh = np.array([leader is None for leader in self.runs.see(observations)], dtype=bool)
+        self.presence.see(observations, is_fresh)
+        fresh = np.flatnonzero(is_fresh)
+        self._pending = Observations.concatenate([self._pending, observations[fresh]])
+        self._numbers = np.append(self._numbers, self.images + fresh)
+        self.images += len(observations)
+        self.repeats += len(observations) - len(fresh)
+        return self._drain()
 
     def flush(self) -> list[Window]:
-        """Return the open incident's window up to the very last image, for a stream that ends."""
-        if not self.incident:
-            return []
-        window = self._cut(self.incident, self._history.end)
-        observations = Observations.concatenate([window.observations, self._pending])
-        read = self._pending[self._pending.read]
-        if window.read is not None:
-            read = Observations.concatenate([window.read, read])
-        return [Window(self.incident, observations, len(observations), read)]
+        """Return the open incidents' windows up to the very last image, for a stream that ends."""
+        windows = []
+        for tracker, rows in self._route(self._pending):
+            if window := tracker.window():
+                last = self._pending[rows]
+                images = Observations.concatenate([window.observations, last])
+                earlier = [] if window.read is None else [window.read]
+                read = Observations.concatenate([*earlier, last[last.read]])
+                windows.append(Window(window.incident, images, len(images), read))
+        return windows
 
-    def _step(self, observations: Observations) -> Iterator[Window]:
-        views: Views = {}
-        for history, rows in (
-            (self._history, np.arange(BLOCK)),
-            (self._read, np.flatnonzero(observations.read)),
-        ):
-            if block := history.append(observations, rows):
-                views |= block.views
-        for name, view in views.items():
-            self._detectors[name].update(self._signals[name].update(view))
-        fired = [name for name, detector in self._detectors.items() if detector.drift_detected]
-        if self._suspect_since is None:
-            if not fired:
-                return
-            self._suspect_since = min(self._histories[name].back(LOOKBACK) for name in fired)
-            self._localise(self._suspect_since)
-        else:
-            self._localise(self._history.end - BLOCK)
-        if self.incident and self._witness:
-            yield from self._follow(self.incident, self._witness, views, fired)
-        elif witness := self._best_witness(since=0):
-            self._witness = witness
-            yield self._window(self._open(witness, self._suspect_since))
-        if self._suspect_since is not None:
-            self._renew_trials(fired, self._suspect_since)
-            if not (self.incident or self._trials or fired):
-                self._sleep()
+    def rebase(self, reference: Reference, thresholds: Thresholds) -> list[Window]:
+        """Go on with another reference, and look again at the images of the open incidents.
 
-    def _localise(self, since: int) -> None:
-        for block in self._history.blocks(since):
-            seed = int(block.numbers[0])
-            block.scores = self._localiser.score_and_learn(block.views, block.distinct, seed)
+        Those incidents are void. A drift that the new reference does not hold opens a new one.
+        """
+        past = [(t.history, t.incident.onset) for t in self._trackers if t.incident]
+        images = Observations.concatenate([*(h.observations(at) for h, at in past), self._pending])
+        numbers = np.concatenate([*(h.numbers(at) for h, at in past), self._numbers])
+        order = np.argsort(numbers)
+        order = order[~np.isin(images.digests[order], reference.observations.digests)]
+        self._pending, self._numbers = images[order], numbers[order]
+        self._start(reference, thresholds)
+        return self._drain()
 
-    def _renew_trials(self, fired: list[str], suspect_since: int) -> None:
-        ages = {t: self._histories[t.signal].count(t.frozen_at) for t in self._trials}
-        self._trials = [trial for trial, age in ages.items() if age < TRIAL_IMAGES]
-        recent = {trial.signal for trial, age in ages.items() if age < FREEZE_EVERY}
-        for name in fired:
-            history = self._histories[name]
-            since = max(suspect_since, history.back(TRIAL_IMAGES))
-            if name not in recent and (
-                trial := Trial.freeze(name, self._signals[name], self._reference, history, since)
-            ):
-                self._trials.append(trial)
-
-    def _best_witness(self, since: int, rival: Trial | None = None) -> Witness | None:
-        """Return the confirmed trial with the most evidence, if it is stronger than `rival`."""
-        best, most = None, 0.0
-        for trial in self._trials:
-            outcomes = self._outcomes(trial, since)
-            if trial.is_confirmed_by(outcomes) and (evidence := trial.evidence(outcomes)) > most:
-                theirs = rival.evidence(self._outcomes(rival, trial.frozen_at)) if rival else 0
-                if evidence > STRONGER * theirs:
-                    best, most = Witness(trial, rate(outcomes), self._history.end), evidence
-        return best
-
-    def _outcomes(self, trial: Trial, since: int) -> np.ndarray:
-        return trial.outcomes(self._signals[trial.signal], self._histories[trial.signal], since)
-
-    def _open(self, witness: Witness, suspect_since: int) -> Incident:
-        name, now = witness.trial.signal, self._history.end
-        history = self._histories[name]
-        onset = find_onset(name, self._signals[name], self._reference, history, suspect_since)
-        first = history.observations(onset)
-        identity = f"{now} {first.ids[0]} {first.digests[0]} {first.times[0]}"
-        start_time = None if math.isnan(first.times[0]) else float(first.times[0])
-        digest = hashlib.blake2b(identity.encode(), digest_size=5).hexdigest()
-        self.incident = Incident(digest, onset, now - 1, start_time, self._share(onset))
-        return self.incident
-
-    def _follow(
-        self, incident: Incident, witness: Witness, views: Views, fired: list[str]
-    ) -> Iterator[Window]:
-        now, trial = self._history.end, witness.trial
-        if (view := views.get(trial.signal)) is not None:
-            witness.observe(self._signals[trial.signal].outcomes(trial.test, view), now)
-        # A witness can linger, if its concept is no longer supplied or the reference understates
-        # its clean rate. Once all signals have long been silent, it has to pass its trial again.
-        faded = not (fired or self._trials or trial.is_confirmed_by(self._outcomes(trial, 0)))
-        if witness.is_over or faded:
-            # Another drift may have begun during this one, and outlast it.
-            self._witness = self._best_witness(since=witness.last_seen)
-            if not self._witness:
-                yield self._cut(replace(incident, resolved_at=now - 1), witness.last_seen)
-                self._resolve()
-                return
-        elif now % FREEZE_EVERY == 0 and not witness.calm:
-            self._witness = self._best_witness(since=0, rival=trial) or witness
-            self.incident = incident = replace(incident, share=self._share(incident.onset))
-        if now >= self._refit_at:
-            yield self._window(incident)
-
-    def _share(self, onset: int) -> float:
-        scores, reference = self._history.scores(max(onset, self._history.end - SHARE_IMAGES)).T
-        return drifted_share(scores[~np.isnan(scores)], reference[~np.isnan(reference)])
-
-    def _window(self, incident: Incident) -> Window:
-        now = self._history.end
-        # Refits come closer together at first, when the alert is waiting for a verdict.
-        self._refit_at = now + min(self._refit_every, (now - incident.onset) // 3)
-        return self._cut(incident, now)
-
-    def _cut(self, incident: Incident, ended: int) -> Window:
-        observations = self._history.observations(incident.onset)
-        drifting = max(len(observations) - self._history.count(ended), 0)
-        if not self._read:
-            return Window(incident, observations, drifting)
-        read = self._read.observations(incident.onset)[self._read.numbers(incident.onset) < ended]
-        return Window(incident, observations, drifting, read)
-
-    def _resolve(self) -> None:
-        """Forget the drift, which the signals would remember and a later onset could reach into."""
-        self.incident = None
-        self._history.clear()
-        self._read.clear()
-        for name, signal in self._signals.items():
-            signal.memory = np.zeros_like(signal.memory)
-            self._detectors[name].restore(0.0, drift_detected=False)
-        self._sleep()
-
-    def _sleep(self) -> None:
-        self._suspect_since, self._trials = None, []
-        self._localiser.reset()
+    @property
+    def incidents(self) -> list[Incident]:
+        """The open ones."""
+        return [tracker.incident for tracker in self._trackers if tracker.incident]
 
     def state(self) -> Tree:
         """Return all that `restore` needs, as arrays and JSON."""
         return {
-            "signals": {name: signal.memory.copy() for name, signal in self._signals.items()},
-            "detectors": {n: [d.score, d.drift_detected] for n, d in self._detectors.items()},
-            "localiser": self._localiser.state(),
-            "history": self._history.state(),
-            "read": self._read.state(),
+            "counts": [self.images, self.repeats],
+            "runs": self.runs.state(),
+            "presence": self.presence.state(),
             "pending": self._pending.to_tree(),
-            "suspect_since": self._suspect_since,
-            "trials": {str(i): asdict(trial) for i, trial in enumerate(self._trials)},
-            "witness": self._witness and asdict(self._witness),
-            "refit_at": self._refit_at,
-            "incident": self.incident and asdict(self.incident),
+            "numbers": self._numbers,
+            "shared": self._shared.state(),
+            "keyed": {str(i): tracker.state() for i, tracker in enumerate(self._keyed.values())},
         }
 
     def restore(self, state: Tree) -> None:
         """Continue from the `state` of a watcher with the same reference."""
-        for name, signal in self._signals.items():
-            signal.memory = state["signals"][name]
-            self._detectors[name].restore(*state["detectors"][name])
-        self._localiser.restore(state["localiser"])
-        self._history.restore(state["history"])
-        self._read.restore(state["read"])
-        self._pending = Observations.from_tree(state["pending"])
-        self._suspect_since = state["suspect_since"]
-        self._trials = [Trial(**state["trials"][str(i)]) for i in range(len(state["trials"]))]
-        witness = state["witness"]
-        self._witness = witness and Witness(**{**witness, "trial": Trial(**witness["trial"])})
-        self._refit_at = state["refit_at"]
-        self.incident = state["incident"] and Incident(**state["incident"])
+        self.images, self.repeats = state["counts"]
+        self.runs.restore(state["runs"])
+        self.presence.restore(state["presence"])
+        self._pending, self._numbers = Observations.from_tree(state["pending"]), state["numbers"]
+        self._shared.restore(state["shared"])
+        self._keyed = {}
+        for stored in (state["keyed"][str(i)] for i in range(len(state["keyed"]))):
+            self._keyed[stored["key"]] = self._new_tracker()
+            self._keyed[stored["key"]].restore(stored)
+
+    @property
+    def _trackers(self) -> list[Tracker]:
+        return [self._shared, *self._keyed.values()]
+
+    def _start(self, reference: Reference, thresholds: Thresholds) -> None:
+        self._new_tracker = partial(Tracker, reference, thresholds, *self._settings)
+        self._shared = self._new_tracker()
+        self._keyed: dict[str, Tracker] = {}
+
+    def _drain(self) -> list[Window]:
+        windows: list[Window] = []
+        while len(self._numbers) >= BLOCK:
+            windows += self._step(self._pending[:BLOCK], self._numbers[:BLOCK])
+            self._pending, self._numbers = self._pending[BLOCK:], self._numbers[BLOCK:]
+        return windows
+
+    def _route(self, observations: Observations) -> list[tuple[Tracker, np.ndarray]]:
+        keyed = [(tracker, observations.keys == key) for key, tracker in self._keyed.items()]
+        others = np.array([key not in self._keyed for key in observations.keys], dtype=bool)
+        return [*keyed, (self._shared, others)]
+
+    def _step(self, observations: Observations, numbers: np.ndarray) -> Iterator[Window]:
+        for tracker, rows in self._route(observations):
+            if not rows.any():
+                continue
+            views = tracker.see(observations[rows], numbers[rows], int(numbers[-1]) + 1)
+            if tracker is self._shared:
+                trackers, windows = tracker.hand_over(MAX_KEYED - len(self._keyed))
+                self._keyed |= trackers
+                yield from windows
+            yield from tracker.decide(views)
+        self._keyed = {key: tracker for key, tracker in self._keyed.items() if tracker.incident}

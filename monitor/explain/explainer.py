@@ -1,7 +1,7 @@
 """A refit: from a frozen window to rules, ranked antecedents and a verdict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,8 +10,10 @@ from connectors.status import AntecedentStatus, RuleStatus, Verdict
 from monitor.drift.incident import Window
 from monitor.drift.localiser import Features
 from monitor.drift.reference import Reference
+from monitor.drift.views import View
 from monitor.explain.study import Result, Study, top_share
 from monitor.explain.table import build_table
+from monitor.lens.concepts import LensConcepts
 from monitor.observation import Observations
 from monitor.rulebooks.head import ConceptHead
 from monitor.settings.analysis import ExtractorName
@@ -32,6 +34,8 @@ class Explanation:
     probabilities: np.ndarray  # of being drifted, for each image of the window
     localised: np.ndarray  # the rows of the window that are taken to have drifted
     results: tuple[Result, Result | None]  # on all images, and on those that the lens has read
+    compared: np.ndarray  # the class probabilities of reference images from the same contexts
+    class_mix: tuple[str, ...]  # the classes that moved, if nothing else has changed
 
 
 class Explainer:
@@ -47,15 +51,18 @@ class Explainer:
         images, scale = reference.observations, Features(reference)
         table = partial(build_table, classes=classes, head=head)
 
-        def features(observations: Observations) -> np.ndarray:
-            return scale(reference.views(observations))
+        def describe(observations: Observations, prompts: LensConcepts | None = None) -> View:
+            views = reference.views(observations)
+            parts = [scale(views), *([prompts.scores(observations)] if prompts else [])]
+            return View(np.hstack(parts), views["embedding"].contexts)
 
-        self._all = Study(images, features, table, extractor)
+        self._classes = classes
+        self._all = Study(images, describe, table, extractor)
         self._read = None
         if lens := reference.lens:
             self._read = Study(
                 images[images.read],
-                lambda read: np.hstack([features(read), lens.scores(read)]),
+                partial(describe, prompts=lens),
                 partial(table, lens=lens),
                 extractor,
             )
@@ -70,7 +77,8 @@ class Explainer:
             plain.probabilities,
             None,
         )
-        if self._read and plain.verdict != "explained":
+        # A small thing that only the lens sees can come with more of one class.
+        if self._read and (plain.verdict != "explained" or plain.class_mix):
             if read is None or len(read) < MIN_READ:
                 verdict = "pending"
             else:
@@ -90,9 +98,26 @@ class Explainer:
             share,
             best.rules,
             best.covers,
-            best.antecedents,
+            _with_key(best.antecedents, window.incident.key),
             tuple(images.ids[surest]),
             probabilities,
             rows[top_share(probabilities[rows], share)],
             (plain, lensed),
+            plain.compared,
+            tuple(self._classes[number] for number in best.class_mix),
         )
+
+
+def _with_key(
+    antecedents: tuple[AntecedentStatus, ...], key: str | None
+) -> tuple[AntecedentStatus, ...]:
+    """The key goes without saying in the rules of its own incident, but is the second suspect."""
+    name = f"key={key}"
+    if key is None or any(antecedent.concept == name for antecedent in antecedents):
+        return antecedents
+    named = AntecedentStatus(name, name, False, "key", None, 1, 1, 0)
+    if antecedents:
+        named = replace(
+            antecedents[0], text=name, concept=name, negated=False, source="key", kernel=None
+        )
+    return (*antecedents[:1], named, *antecedents[1:])

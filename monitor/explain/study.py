@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from connectors.status import AntecedentStatus, RuleStatus, Verdict
 from monitor.drift.share import drift_probabilities, drifted_share
-from monitor.explain.candidates import candidates
+from monitor.drift.views import View, matched_rows
+from monitor.explain.candidates import DRIFT, MAX_RULES, NORMAL, candidates
+from monitor.explain.class_mix import ClassMix
 from monitor.explain.localise import CrossFitter
 from monitor.explain.ranking import steady_ranking
 from monitor.explain.selection import Wording, select_rules, wording
@@ -16,7 +19,7 @@ from monitor.explain.verdict import Findings, covered_share, judge, purity, shar
 from monitor.observation import Observations
 from monitor.rulebooks.antecedents import ranked_antecedents
 from monitor.settings.analysis import ExtractorName
-from rules import Rule
+from rules import Antecedent, Rule, Rulebook
 from rules.rates import count, rate
 from rules.rulebook import coverage
 
@@ -31,42 +34,64 @@ class Result:
     covers: tuple[np.ndarray, ...]  # for each rule, the digests of the images that satisfy it
     antecedents: tuple[AntecedentStatus, ...]
     probabilities: np.ndarray  # of being drifted, for each image
+    compared: np.ndarray  # the class probabilities of the reference images that were compared
+    class_mix: tuple[int, ...]  # the classes that moved, if nothing else has changed
 
 
 class Study:
+    """`describe` gives images' features and their contexts."""
+
     def __init__(
         self,
         reference: Observations,
-        features: Callable[[Observations], np.ndarray],
+        describe: Callable[[Observations], View],
         build_table: Callable[[Observations, Observations], ConceptTable],
         extractor: ExtractorName,
     ) -> None:
-        self._reference, self._held_out = reference, reference.folds(2) == 1
-        self._features, self._build_table, self._extractor = features, build_table, extractor
-        self._cross_fitter = CrossFitter(features(reference), reference.digests, self._held_out)
+        self._reference, self._described = reference, describe(reference)
+        self._describe, self._build_table, self._extractor = describe, build_table, extractor
+        self._whole = self._fitter(np.arange(len(reference)))
+
+    def _fitter(self, rows: np.ndarray) -> CrossFitter:
+        digests = self._reference.digests[rows]
+        return CrossFitter(self._described.values[rows], digests, digests % 2 == 1)
 
     def run(self, observations: Observations, drifting: int, previous: Result | None) -> Result:
         """Explain the first `drifting` observations, and score them all."""
         rows = observations[:drifting].firsts()
-        images, features = observations[rows], self._features(observations)
-        all_scores, usual = self._cross_fitter.score(features, observations.digests, rows)
+        images, described = observations[rows], self._describe(observations)
+        alike = matched_rows(self._described.contexts, described.contexts[rows])
+        reference, features = self._reference[alike], described.values
+        held_out = reference.folds(2) == 1
+        fitter = self._whole if len(alike) == len(self._reference) else self._fitter(alike)
+        all_scores, usual = fitter.score(features, observations.digests, rows)
         share = drifted_share(all_scores[rows], usual)
         drifted = top_share(all_scores[rows], share)
 
-        table = self._build_table(images, self._reference)
+        table = self._build_table(images, reference)
         proposed = candidates(table, drifted, self._extractor)
         rulebook = select_rules(table, proposed, previous.wordings if previous else ())
         now, before = (coverage(rulebook.rules, t) for t in (table.window, table.reference))
+        mix = ClassMix.find(images.probabilities, reference.probabilities)
+        moved: tuple[int, ...] = ()
+        if (
+            mix
+            and mix.accounts_for(all_scores[rows], usual, np.flatnonzero(held_out))
+            and (not rulebook.rules or mix.accounts_for(now, before, np.arange(len(reference))))
+        ):
+            moved = (*mix.risen.tolist(), *mix.fallen.tolist())
+            rulebook = _predictions(table, images, mix.risen)
+            now, before = (coverage(rulebook.rules, t) for t in (table.window, table.reference))
         covered = rows[now == 1]
         findings = Findings(
             images=len(images),
             covered=covered_share(now, before),
             left=share_left(
-                all_scores[rows[now != 1]], all_scores[covered], usual[before[self._held_out] != 1]
+                all_scores[rows[now != 1]], all_scores[covered], usual[before[held_out] != 1]
             ),
             usual=rate(before),
             purity=purity(now, before),
-            separation=self._cross_fitter.separation(
+            separation=fitter.separation(
                 features[covered], observations.digests[covered], before == 1
             ),
             compared=count(before)[0],
@@ -77,6 +102,7 @@ class Study:
             literal=all(_is_literal(rule, table) for rule in rulebook.rules),
         )
         verdict = judge(findings)
+        verdict = "explained" if moved and verdict != "pending" else verdict
         share = findings.covered if verdict == "explained" else max(share, findings.covered)
         order = steady_ranking(
             rulebook, table, [a.text for a in previous.antecedents] if previous else []
@@ -87,11 +113,25 @@ class Study:
             findings,
             share,
             tuple(_describe(rulebook.rules, table, findings.share)),
-            tuple(wording(rule, table) for rule in rulebook.rules),
+            () if moved else tuple(wording(rule, table) for rule in rulebook.rules),
             tuple(images.digests[rule.holds(table.window) == 1] for rule in rulebook.rules),
             ranked_antecedents(rulebook, table.columns, *tables, order),
             drift_probabilities(all_scores, usual, share),
+            reference.probabilities,
+            moved,
         )
+
+
+def _predictions(table: ConceptTable, images: Observations, classes: np.ndarray) -> Rulebook:
+    """Return a rule for the prediction of each of these classes."""
+    risen = np.isin(images.probabilities.argmax(axis=1), classes)
+    columns = (
+        i
+        for i, column in enumerate(table.columns)
+        if column.source == "prediction" and table.window[risen, i].any()
+    )
+    rules = (Rule((Antecedent(column),), DRIFT, 0, 0) for column in columns)
+    return Rulebook(tuple(islice(rules, MAX_RULES)), NORMAL)
 
 
 def top_share(scores: np.ndarray, share: float) -> np.ndarray:

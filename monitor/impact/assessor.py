@@ -32,6 +32,8 @@ class _Case:
     parts: dict[str, tuple[Impact, Tally]] = field(default_factory=dict)
     severities: tuple[Severity, ...] = ()  # rising; empty until the first verdict
     judged: bool = False
+    # If only the mix of classes has changed: whether a watched class has moved.
+    watched: bool | None = None
 
     def impact(self, part: str) -> Impact | None:
         if part not in self.parts:
@@ -42,7 +44,7 @@ class _Case:
 
     def escalate(self) -> None:
         if self.judged and (impact := self.impact(STREAM)):
-            now = severity(impact)
+            now = severity(impact, self.watched)
             if all(SEVERITIES.index(now) > SEVERITIES.index(old) for old in self.severities):
                 self.severities += (now,)
 
@@ -50,8 +52,10 @@ class _Case:
 class Assessor:
     """Its methods may be called from any thread. With `memory` 0 it expects no labels."""
 
-    def __init__(self, reference: Observations, classes: Classes, memory: int) -> None:
-        self._classes = classes
+    def __init__(
+        self, reference: Observations, classes: Classes, memory: int, watched: Collection[str] = ()
+    ) -> None:
+        self._classes, self._watched = classes, watched
         self._yardstick = Yardstick(reference, classes)
         self._errors = ErrorWatch(self._yardstick.right)
         self._ledger, self._memory = Ledger(memory), memory
@@ -84,7 +88,11 @@ class Assessor:
         parts = {STREAM: images, DRIFTED: window.observations[explanation.localised]}
         for rule, digests in zip(explanation.rules, explanation.covers, strict=True):
             parts[rule.text] = images[np.isin(images.digests, digests)]
-        impacts = {n: self._yardstick.impact(p.probabilities) for n, p in parts.items() if len(p)}
+        impacts = {
+            name: self._yardstick.impact(part.probabilities, explanation.compared)
+            for name, part in parts.items()
+            if len(part)
+        }
         with self._lock:
             case = self._cases.setdefault(incident, _Case())
             tallies = {name: tally for name, (_, tally) in case.parts.items()}
@@ -92,6 +100,8 @@ class Assessor:
             for name, (_, tally) in case.parts.items():
                 self._ledger.follow(parts[name].ids, tally)
             case.judged = explanation.verdict != "pending"
+            moved = explanation.class_mix
+            case.watched = any(name in self._watched for name in moved) if moved else None
             case.escalate()
 
     def keep_only(self, incidents: Collection[str]) -> None:

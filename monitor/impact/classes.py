@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from connectors.errors import InputError
 from connectors.record import as_number
 
 UNKNOWN = -1
@@ -35,3 +36,11 @@ class Classes:
 
     def numbers(self, labels: Iterable[str | None]) -> np.ndarray:
         return np.fromiter(map(self.number, labels), dtype=int)
+
+    def named(self, labels: Sequence[str]) -> set[str]:
+        """Return the names of these classes, as the model has them."""
+        for label in labels:
+            if self.number(label) == UNKNOWN:
+                some = ", ".join(self.names[:10])
+                raise InputError(f"--watch-classes: {label!r} is not one of the classes ({some})")
+        return {self.names[number] for number in self.numbers(labels)}

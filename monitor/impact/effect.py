@@ -20,9 +20,7 @@ class Yardstick:
 
     def __init__(self, reference: Observations, classes: Classes) -> None:
         self._classes = classes
-        self._mix = _mix(reference.probabilities)
         confidence = reference.probabilities.max(axis=1).astype(float)
-        self._confidence = float(confidence.mean())
         truth = classes.numbers(reference.labels)
         labelled = truth != UNKNOWN
         # Whether the classifier was right on each labelled image, if there are enough of those.
@@ -32,26 +30,27 @@ class Yardstick:
             self._calibration = IsotonicRegression(out_of_bounds="clip")
             self._calibration.fit(confidence[labelled], self.right)
 
-    @property
-    def accuracy(self) -> float | None:
-        return None if self.right is None else float(self.right.mean())
-
-    def impact(self, probabilities: np.ndarray) -> Impact:
-        mix, confidence = _mix(probabilities), probabilities.max(axis=1).astype(float)
-        estimate = None if self.right is None else self._calibration.predict(confidence).mean()
-        moved = np.argsort(-np.abs(mix - self._mix).round(9) - 1e-12 * mix, kind="stable")
+    def impact(self, probabilities: np.ndarray, reference: np.ndarray) -> Impact:
+        """Compare with the probabilities of reference images from the same contexts."""
+        mix, usual = _mix(probabilities), _mix(reference)
+        moved = np.argsort(-np.abs(mix - usual).round(9) - 1e-12 * mix, kind="stable")
+        now, before = (part.max(axis=1).astype(float) for part in (probabilities, reference))
         return Impact(
             images=len(probabilities),
-            prediction_shift=float(np.abs(mix - self._mix).sum() / 2),
+            prediction_shift=float(np.abs(mix - usual).sum() / 2),
             classes=tuple(
-                ClassShift(self._classes.names[i], float(mix[i]), float(self._mix[i]))
+                ClassShift(self._classes.names[i], float(mix[i]), float(usual[i]))
                 for i in moved[:CLASSES_SHOWN]
             ),
-            confidence=float(confidence.mean()),
-            reference_confidence=self._confidence,
-            estimated_accuracy=None if estimate is None else float(estimate),
-            reference_accuracy=self.accuracy,
+            confidence=float(now.mean()),
+            reference_confidence=float(before.mean()),
+            estimated_accuracy=self._estimate(now),
+            reference_accuracy=self._estimate(before),
         )
+
+    def _estimate(self, confidence: np.ndarray) -> float | None:
+        """On the labelled reference itself, this is its true accuracy."""
+        return None if self.right is None else float(self._calibration.predict(confidence).mean())
 
 
 def _mix(probabilities: np.ndarray) -> np.ndarray:

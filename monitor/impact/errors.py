@@ -6,6 +6,7 @@ import numpy as np
 
 from monitor.drift.detector import AnchoredDetector
 from monitor.drift.signals import BLOCK, EventRates
+from monitor.drift.views import View
 
 # Without a labelled reference, this many of the first labels stand in for it.
 ANCHOR = 500
@@ -48,5 +49,5 @@ class ErrorWatch:
         self._rates = EventRates(_errors(right), paired=0, horizon=HORIZON)
 
 
-def _errors(right: np.ndarray) -> np.ndarray:
-    return (~right).astype(np.float32)[:, None]
+def _errors(right: np.ndarray) -> View:
+    return View((~right).astype(np.float32)[:, None], np.zeros(len(right), dtype=int))

@@ -11,16 +11,19 @@ ENOUGH_LABELS = 200
 SMALL_SHIFT = 0.05
 
 
-def severity(impact: Impact) -> Severity:
+def severity(impact: Impact, watched: bool | None = None) -> Severity:
+    """If only the class mix has changed, `watched` says whether a watched class has moved."""
     usual, measured = impact.reference_accuracy, impact.measured_accuracy
     if usual is not None and measured is not None and impact.labelled >= ENOUGH_LABELS:
         # Severity never falls, so chance alone must not raise it in the end.
         chance = 2 * math.sqrt(measured * (1 - measured) / impact.labelled)
         loss, unsure = usual - measured - chance, False
+    elif watched is False:
+        return "info"
     elif usual is not None and impact.estimated_accuracy is not None:
         loss, unsure = usual - impact.estimated_accuracy, impact.prediction_shift >= SMALL_SHIFT
     else:
         loss, unsure = impact.reference_confidence - impact.confidence, True
     if loss >= CRITICAL_LOSS:
         return "critical"
-    return "warning" if unsure or loss >= WARNING_LOSS else "info"
+    return "warning" if unsure or watched or loss >= WARNING_LOSS else "info"

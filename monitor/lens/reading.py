@@ -23,9 +23,9 @@ UNEASY = 0.5
 
 def attention(status: Status) -> float:
     """Return the share of the stream that is worth reading now."""
-    if incident := status.open_incident:
-        settled = incident.verdict == "explained" or status.images > incident.detected_at + HISTORY
-        return TRICKLE if settled else 1
+    if incidents := status.open_incidents:
+        young = (i for i in incidents if status.images <= i.detected_at + HISTORY)
+        return 1 if any(incident.verdict != "explained" for incident in young) else TRICKLE
     uneasy = status.state == "suspect" or max(status.drift_scores.values()) >= UNEASY
     return 1 if uneasy else TRICKLE
 

@@ -4,11 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from monitor.settings.base import File, Penalty, Settings, Share
+from monitor.settings.base import File, Listed, Penalty, Settings, Share
 from monitor.settings.inputs import EngineSettings
 
 ExtractorName = Literal["contrast", "tree", "roughset"]
 HeadName = Literal["correlation", "mlp", "transition"]
+
+SUSPICION_INTERVAL = 10_000
+MIN_EFFECT = 0.03
 
 
 class LensSettings(Settings):
@@ -31,6 +34,12 @@ class AnalysisSettings(LensSettings, EngineSettings):
     """How drift rules are found: contrast, tree or roughset."""
     refit_every: Annotated[int, Field(ge=1, le=1000)] = 200
     """The most images between refits of the drift rules during an incident."""
+    min_effect: Annotated[float, Field(ge=0.001, le=0.9)] = MIN_EFFECT
+    """The least share of images, of the stream or of one key, whose drift opens an incident."""
+    watch_classes: Annotated[list[str], Listed] = Field(default_factory=list)
+    """Classes, as A,B,..., whose mere share of the stream is worth a warning."""
+    state: File | None = None
+    """The folder that keeps accepted drifts. By default BASELINE.state, beside the baseline."""
 
 
 class RuleSettings(Settings):

@@ -4,10 +4,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from monitor.settings.analysis import AnalysisSettings, AnnotationSettings, LensSettings
+from monitor.settings.analysis import (
+    SUSPICION_INTERVAL,
+    AnalysisSettings,
+    AnnotationSettings,
+    LensSettings,
+)
 from monitor.settings.base import REPEATED, Address, Brokers, File, Listed, Settings, Topic, Topics
 from monitor.settings.inputs import EngineSettings, ModelSettings, SourceSettings, TableSettings
 from monitor.settings.kafka import ConnectionSettings, PayloadSettings
+
+LISTEN = "127.0.0.1:9731"
 
 
 class DemoSettings(Settings):
@@ -28,6 +35,8 @@ class FitSettings(LensSettings, AnnotationSettings, ModelSettings, SourceSetting
     """The names of the model's outputs, as A,B,..."""
     out: File
     """A new folder for the baseline."""
+    suspicion_interval: Annotated[int, Field(ge=2000, le=10_000_000)] = SUSPICION_INTERVAL
+    """Clean images between false suspicions. One starts a confirmation, and pages nobody."""
     lens_sample: Annotated[int, Field(ge=500, le=10_000)] = 1500
     """About how many reference images the lens reads."""
     annotate: bool = False
@@ -126,7 +135,7 @@ class RunSettings(TopicSettings, AnalysisSettings):
 
     positional = ("baseline",)
 
-    listen: Address = "127.0.0.1:9731"
+    listen: Address = LISTEN
     """Where to serve HTTP, as HOST:PORT."""
     stream: str | None = None
     """The metrics' stream label. By default the topic."""
@@ -148,6 +157,27 @@ class RunSettings(TopicSettings, AnalysisSettings):
         return self
 
 
+class AcceptSettings(Settings):
+    """Make an incident's drift part of normal, in the `run` on this machine."""
+
+    positional = ("incident",)
+
+    incident: str | None = None
+    """The incident's id, from /api/status or the log."""
+    key: str | None = None
+    """Accept only this key's images."""
+    undo: bool = False
+    """Take back the latest acceptance, in place of INCIDENT."""
+    listen: Address = LISTEN
+    """Where `run` serves HTTP."""
+
+    @model_validator(mode="after")
+    def _has_one_wish(self) -> Self:
+        if bool(self.incident) == self.undo or (self.undo and self.key):
+            raise ValueError("give either INCIDENT, with or without --key, or --undo alone")
+        return self
+
+
 class SendSettings(ConnectionSettings, TableSettings):
     """Put a folder of images on a topic."""
 
@@ -166,6 +196,7 @@ COMMANDS: dict[str, type[Settings]] = {
     "fit": FitSettings,
     "replay": ReplaySettings,
     "run": RunSettings,
+    "accept": AcceptSettings,
     "peek": PeekSettings,
     "send": SendSettings,
     "audit": AuditSettings,

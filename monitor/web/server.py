@@ -14,7 +14,9 @@ from prometheus_client import CollectorRegistry, make_wsgi_app
 from connectors.errors import InputError
 from connectors.export import to_csv
 from connectors.status import Status
+from monitor.acceptance import Acceptance
 from monitor.impact.suspects import Suspects
+from monitor.web import accept
 
 TEXT = "text/plain; charset=utf-8"
 
@@ -31,8 +33,9 @@ class Server(ThreadingMixIn, WSGIServer):
         status: Callable[[], Status],
         ready: Callable[[], bool],
         suspects: Suspects,
+        acceptance: Acceptance,
     ) -> None:
-        self._suspects = suspects
+        self._suspects, self._acceptance = suspects, acceptance
         self._metrics, self._status, self._ready = make_wsgi_app(registry), status, ready
         host, _, port = listen.rpartition(":")
         if host.startswith("["):
@@ -51,13 +54,16 @@ class Server(ThreadingMixIn, WSGIServer):
     def _route(self, environ: dict[str, Any], start_response: Callable[..., Any]) -> list[bytes]:
         if environ["PATH_INFO"] == "/metrics":
             return self._metrics(environ, start_response)
-        code, kind, body = self._answer(environ["PATH_INFO"].split("/")[1:])
+        code, kind, body = self._answer(environ)
         headers = [("Content-Type", kind), ("X-Content-Type-Options", "nosniff")]
         start_response(f"{code.value} {code.phrase}", headers)
         return [body]
 
-    def _answer(self, path: list[str]) -> tuple[HTTPStatus, str, bytes]:
-        match path:
+    def _answer(self, environ: dict[str, Any]) -> tuple[HTTPStatus, str, bytes]:
+        match environ["PATH_INFO"].split("/")[1:]:
+            case ["api", "accept"]:
+                code, words = accept.answer(environ, self._acceptance)
+                return code, TEXT, f"{words}\n".encode()
             case ["api", "status"]:
                 body = json.dumps(self._status().to_json(), ensure_ascii=False)
                 return HTTPStatus.OK, "application/json", f"{body}\n".encode()

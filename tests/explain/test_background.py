@@ -12,12 +12,13 @@ def test_a_slow_or_failing_job_blocks_nobody_and_only_the_newest_follows(caplog)
         release.wait(30)
         raise RuntimeError("no luck")
 
-    worker.submit(slow_then_failing)
+    worker.submit("a", slow_then_failing)
     assert started.wait(30)
-    worker.submit(lambda: ran.append("stale"))
-    worker.submit(lambda: (ran.append("newest"), finished.set()))
+    worker.submit("a", lambda: ran.append("stale"))
+    worker.submit("b", lambda: (ran.append("another"), finished.set()))
+    worker.submit("a", lambda: ran.append("newest"))
     release.set()
     assert finished.wait(30)
     worker.close()
-    assert ran == ["newest"]
+    assert ran == ["newest", "another"]
     assert "no luck" in caplog.text

@@ -30,12 +30,13 @@ def usual():
 
 def test_accuracy_is_estimated_from_confidence_only_with_a_labelled_reference(usual):
     doubtful = np.tile([0.4, 0.6], (50, 1))
-    impact = Yardstick(usual, CLASSES).impact(doubtful)
+    impact = Yardstick(usual, CLASSES).impact(doubtful, usual.probabilities)
     assert impact.estimated_accuracy == pytest.approx(0.6, abs=0.06)
     assert impact.reference_accuracy == pytest.approx(0.75, abs=0.03)
     assert impact.prediction_shift == pytest.approx(0.5, abs=0.03)
     assert impact.classes[0].name == "truck"
-    assert Yardstick(synthetic.images(500, 0), CLASSES).impact(doubtful).estimated_accuracy is None
+    unlabelled = Yardstick(synthetic.images(500, 0), CLASSES)
+    assert unlabelled.impact(doubtful, usual.probabilities).estimated_accuracy is None
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,74 @@
+"""Wishes to accept a drift or to take that back, passed to the thread that feeds the analyser."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from queue import SimpleQueue
+
+from connectors.errors import InputError
+from monitor.analyser import Analyser
+from monitor.store import Store
+
+log = logging.getLogger(__name__)
+
+# Fewer images cannot show what the drift is like.
+MIN_IMAGES = 100
+
+
+class Acceptance:
+    """`accept` and `undo` wait for `serve`, and return what was done or raise `InputError`."""
+
+    def __init__(self, analyser: Analyser, store: Store) -> None:
+        self._analyser, self._store = analyser, store
+        self._wishes: SimpleQueue[tuple[Callable[[], str], Future[str]]] = SimpleQueue()
+
+    def accept(self, incident: str, key: str | None) -> str:
+        return self._wait(partial(self._accept, incident, key))
+
+    def undo(self) -> str:
+        return self._wait(self._undo)
+
+    def serve(self) -> None:
+        while not self._wishes.empty():
+            wish, answer = self._wishes.get()
+            try:
+                answer.set_result(wish())
+                log.info("%s", answer.result())
+            except InputError as error:
+                answer.set_exception(error)
+            except OSError as error:
+                answer.set_exception(InputError(f"{error}; give `run` a writable --state folder"))
+
+    def _wait(self, wish: Callable[[], str]) -> str:
+        answer: Future[str] = Future()
+        self._wishes.put((wish, answer))
+        return answer.result()
+
+    def _accept(self, incident: str, key: str | None) -> str:
+        old, images = self._analyser.baseline, self._analyser.images_of(incident)
+        whole = key is None or all(images.keys == key)
+        images = images if whole else images[images.keys == key]
+        images = images[images.firsts()]
+        if len(images) < MIN_IMAGES:
+            of = "" if key is None else f" with the key {key}"
+            raise InputError(
+                f"incident {incident} has {len(images)} distinct images{of}, and it takes "
+                f"{MIN_IMAGES} to learn what they are like"
+            )
+        new = old.with_accepted([*old.accepted, images])
+        self._store.add(images)
+        self._analyser.rebase(new, accepted=incident if whole else None)
+        return (
+            f"Accepted {len(images)} images of incident {incident}. The baseline is now "
+            f"{new.version}; `driftwhy accept --undo` goes back to {old.version}."
+        )
+
+    def _undo(self) -> str:
+        old = self._analyser.baseline
+        if not old.accepted:
+            raise InputError(f"the baseline {old.version} is as it was fitted")
+        new = old.with_accepted(old.accepted[:-1])
+        self._store.undo()
+        self._analyser.rebase(new, accepted=None)
+        return f"The baseline is {new.version} again."

@@ -1,0 +1,32 @@
+"""`driftwhy accept`."""
+
+import json
+from urllib.error import HTTPError, URLError
+from urllib.request import ProxyHandler, Request, build_opener
+
+from connectors.errors import InputError
+from monitor.settings.commands import AcceptSettings
+
+PATIENCE_S = 600
+# What `run` listens on, when that is every address, and how to reach it from the same machine.
+LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+
+
+def main(settings: AcceptSettings) -> int:
+    host, _, port = settings.listen.rpartition(":")
+    wish = {"undo": True} if settings.undo else {"incident": settings.incident, "key": settings.key}
+    request = Request(
+        f"http://{LOOPBACK.get(host, host)}:{port}/api/accept",
+        json.dumps(wish).encode(),
+        {"Content-Type": "application/json"},
+    )
+    try:
+        with build_opener(ProxyHandler({})).open(request, timeout=PATIENCE_S) as response:
+            print(response.read().decode().strip())
+    except HTTPError as refusal:
+        raise InputError(refusal.read().decode(errors="replace").strip()) from None
+    except URLError as error:
+        raise InputError(
+            f"no `driftwhy run` answers at {settings.listen} ({error.reason}); give its --listen"
+        ) from None
+    return 0

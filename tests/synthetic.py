@@ -79,3 +79,42 @@ def unsure(batch, row):
 
 def together(*drifts):
     return lambda batch, row: [drift(batch, row) for drift in drifts]
+
+
+def on_key(key, drift):
+    return lambda batch, row: batch.keys[row] == key and drift(batch, row)
+
+
+def cameras(count, seed, drift=None, share=1, number=20, burst=1):
+    """Each camera has its own look, and sends `burst` images in its turn."""
+    batch, random = images(count, seed), np.random.default_rng(seed)
+    turns = np.concatenate([random.permutation(number) for _ in range(count // number + 1)])
+    which = np.repeat(turns, burst)[:count]
+    batch.keys[:] = [f"camera{i}" for i in which]
+    looks = np.random.default_rng(0).normal(0, 0.7, (number, DIMENSIONS + len(PROPERTIES)))[which]
+    batch.embeddings[:] += looks[:, :DIMENSIONS]
+    batch.properties[:] += looks[:, DIMENSIONS:]
+    for row in np.flatnonzero(random.random(count) < (share if drift else 0)):
+        drift(batch, row)
+    return batch
+
+
+def days(count, seed, drift=None, length=500):
+    """Night falls gradually, darkens the images, and brings more hats."""
+    batch = images(count, seed, drift)
+    dark = np.clip(0.5 - np.cos(2 * np.pi * np.arange(count) / length), 0, 1)
+    batch.keys[:] = None
+    batch.embeddings[:, -6:] += 3 * dark[:, None]
+    batch.properties[:, 0] -= 5 * dark
+    for row in np.flatnonzero(np.random.default_rng(seed + 1).random(count) < 0.4 * dark):
+        batch.concepts[row]["hat"] |= not batch.concepts[row]["beard"]
+    return batch
+
+
+def video(batch, frames=30):
+    """Each image becomes a run of frames that differ by jitter."""
+    runs, random = batch[np.repeat(range(len(batch)), frames)], np.random.default_rng(len(batch))
+    for column in (runs.embeddings, runs.properties):
+        column += random.normal(0, 0.15, column.shape)
+    ids = objects(f"{id}/{i % frames}" for i, id in enumerate(runs.ids))
+    return replace(runs, ids=ids, digests=random.integers(2**62, size=len(runs)))

@@ -2,13 +2,13 @@
 # escalated from notifying at its earlier severities too.
 route:
   receiver: nobody
-  group_by: [alertname, stream, severity]
+  group_by: [alertname, stream, key, severity]
 receivers:
   - name: nobody
 inhibit_rules:
   - source_matchers: [alertname="DriftwhyDrift", severity="critical"]
     target_matchers: [alertname="DriftwhyDrift", severity=~"warning|info"]
-    equal: [stream]
+    equal: [stream, key]
   - source_matchers: [alertname="DriftwhyDrift", severity="warning"]
     target_matchers: [alertname="DriftwhyDrift", severity="info"]
-    equal: [stream]
+    equal: [stream, key]

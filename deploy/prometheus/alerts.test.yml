@@ -5,9 +5,7 @@ tests:
   - name: waits for the verdict, keeps its labels as the explanation changes, and resolves
     interval: 1m
     input_series:
-      - series: driftwhy_incident_open{stream="gate"}
-        values: 0 1 1 1 0
-      - series: driftwhy_drifted_ratio{stream="gate"}
+      - series: driftwhy_incident_drifted_ratio{stream="gate"}
         values: 0 0.1 0.152 0.2 0
       - series: driftwhy_incident_start_timestamp_seconds{stream="gate"}
         values: _ 1767276120 1767276120 1767276120 stale
@@ -59,9 +57,9 @@ tests:
   - name: fires without a verdict after ten minutes
     interval: 1m
     input_series:
-      - series: driftwhy_incident_open{stream="gate"}
+      - series: driftwhy_incident_info{stream="gate", incident="a1"}
         values: 1x15
-      - series: driftwhy_drifted_ratio{stream="gate"}
+      - series: driftwhy_incident_drifted_ratio{stream="gate"}
         values: 0.1x15
       - series: driftwhy_verdict{stream="gate", verdict="pending"}
         values: 1x15
@@ -78,12 +76,13 @@ tests:
               description: |-
                 About 10% of images have drifted.
                 Verdict: pending.
+                Incident: a1.
 
   - name: an escalation is a second alert, and states the accuracy
     interval: 1m
     input_series:
       - {series: 'driftwhy_verdict{stream="gate", verdict="unexplained"}', values: 1 1}
-      - {series: 'driftwhy_drifted_ratio{stream="gate"}', values: 0.1 0.1}
+      - {series: 'driftwhy_incident_drifted_ratio{stream="gate"}', values: 0.1 0.1}
       - {series: 'driftwhy_severity{stream="gate", severity="info"}', values: 1 1}
       - {series: 'driftwhy_severity{stream="gate", severity="critical"}', values: _ 1}
       - {series: 'driftwhy_estimated_accuracy_ratio{stream="gate", window="stream"}', values: 0.95 0.95}
@@ -102,6 +101,40 @@ tests:
                 Accuracy: estimated 95%, measured 80%, was 96%.
           - exp_labels: {stream: gate, severity: critical}
             exp_annotations: *text
+
+  - name: each key has its own alert and text, and waits for its own verdict
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_verdict{stream="gate", key="north", verdict="explained"}', values: 1 1}
+      - {series: 'driftwhy_verdict{stream="gate", key="south", verdict="pending"}', values: 1 1}
+      - {series: 'driftwhy_verdict{stream="gate", verdict="explained"}', values: 1 1}
+      - {series: 'driftwhy_severity{stream="gate", key="north", severity="warning"}', values: 1 1}
+      - {series: 'driftwhy_severity{stream="gate", key="south", severity="warning"}', values: 1 1}
+      - {series: 'driftwhy_severity{stream="gate", severity="info"}', values: 1 1}
+      - {series: 'driftwhy_incident_drifted_ratio{stream="gate", key="north"}', values: 1 1}
+      - {series: 'driftwhy_incident_drifted_ratio{stream="gate"}', values: 0.4 0.4}
+      - {series: 'driftwhy_class_mix{stream="gate"}', values: 1 1}
+      - {series: 'driftwhy_rule_info{stream="gate", key="north", rank="1", rule="fog → Drift"}', values: 1 1}
+      - {series: 'driftwhy_rule_info{stream="gate", rank="1", rule="predicted=bus → Drift"}', values: 1 1}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: DriftwhyDrift
+        exp_alerts:
+          - exp_labels: {stream: gate, key: north, severity: warning}
+            exp_annotations:
+              summary: "Drift on gate, key north: fog → Drift"
+              description: |-
+                About 100% of its images have drifted.
+                Verdict: explained.
+                Rule 1: fog → Drift
+          - exp_labels: {stream: gate, severity: info}
+            exp_annotations:
+              summary: "Drift on gate: predicted=bus → Drift"
+              description: |-
+                About 40% of images have drifted.
+                Verdict: explained.
+                Only the mix of classes has changed.
+                Rule 1: predicted=bus → Drift
 
   - name: a drift in the labels alone
     interval: 1m

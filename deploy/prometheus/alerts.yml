@@ -7,29 +7,33 @@ groups:
       # An escalation is a second alert, which inhibits the first: see alertmanager.yml.
       - alert: DriftwhyDrift
         expr: |
-          max by (stream, severity) (driftwhy_severity == 1) and on (stream) (
+          max by (stream, key, severity) (driftwhy_severity == 1) and on (stream, key) (
             driftwhy_verdict{verdict!="pending"} == 1
-            or (min_over_time(driftwhy_incident_open[10m]) == 1
-                and driftwhy_incident_open == 1
-                and driftwhy_incident_open offset 10m == 1)
+            or (driftwhy_incident_info and driftwhy_incident_info offset 10m)
           )
         annotations:
           summary: >-
-            Drift on {{ $labels.stream }}:
-            {{ with printf "driftwhy_rule_info{stream=%q,rank='1'}" $labels.stream | query -}}
+            Drift on {{ $labels.stream }}{{ with $labels.key }}, key {{ . }}{{ end }}:
+            {{ with printf "driftwhy_rule_info{stream=%q,key=%q,rank='1'}" $labels.stream $labels.key | query -}}
             {{ . | first | label "rule" }}
             {{- else -}}
             cause unknown
             {{- end }}
           description: |-
-            {{- $on := printf "stream=%q" $labels.stream -}}
-            {{- with printf "round(driftwhy_drifted_ratio{%s}, 0.01)" $on | query -}}
-            About {{ . | first | value | humanizePercentage }} of images have drifted
+            {{- $on := printf "stream=%q,key=%q" $labels.stream $labels.key -}}
+            {{- with printf "round(driftwhy_incident_drifted_ratio{%s}, 0.01)" $on | query -}}
+            About {{ . | first | value | humanizePercentage }} of {{ if $labels.key }}its {{ end }}images have drifted
             {{- end }}
             {{- with printf "driftwhy_incident_start_timestamp_seconds{%s}" $on | query }} since {{ (. | first | value | toTime).Format "2006-01-02 15:04 MST" }}
             {{- end }}.
             {{- with printf "driftwhy_verdict{%s}" $on | query }}
             Verdict: {{ . | first | label "verdict" }}.
+            {{- end }}
+            {{- with printf "driftwhy_incident_info{%s}" $on | query }}
+            Incident: {{ . | first | label "incident" }}.
+            {{- end }}
+            {{- if printf "driftwhy_class_mix{%s}" $on | query }}
+            Only the mix of classes has changed.
             {{- end }}
             {{- $stream := printf "_accuracy_ratio{%s,window='stream'}, 0.001)" $on }}
             {{- $usual := printf "round(driftwhy_estimated_accuracy_ratio{%s,window='reference'}, 0.001)" $on | query }}

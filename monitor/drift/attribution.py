@@ -8,7 +8,7 @@ from monitor.drift.confirmation import Trial
 from monitor.drift.history import History
 from monitor.drift.signals import Signal
 from monitor.drift.views import View
-from rules.rates import count, fisher
+from rules.rates import count, fisher, rate
 
 MIN_HITS = 3
 # The other keys may show at most this much of the excess, and must differ by this p-value.
@@ -37,8 +37,11 @@ def drifted_keys(trial: Trial, signal: Signal, history: History, min_effect: flo
         return []
     inside = np.any([keys == key for key in found], axis=0)
     ours, others = outcomes[inside], outcomes[~inside]
+    excess, elsewhere = trial.excess(ours), trial.excess(others)
+    # The others' usual rate is not ours, so their excess is put on top of ours to compare them.
+    alike = round(len(others) * np.clip(rate(ours.values) - excess + elsewhere, 0, 1))
     confined = (
-        trial.excess(others) <= MAX_ELSEWHERE * trial.excess(ours)
-        and fisher(*count(ours.values), *count(others.values)) <= MAX_P_VALUE
+        elsewhere <= MAX_ELSEWHERE * excess
+        and fisher(*count(ours.values), alike, len(others)) <= MAX_P_VALUE
     )
     return found if confined else []

@@ -12,6 +12,8 @@ STRETCHES = 40
 STRETCH = 2000
 # The longest interval that the stretches can show. Beyond it, their peaks' tail is extended.
 RESOLVED = 10_000
+# A stream has rarer images than a finite half shows, so the aim is this many times further off.
+CAUTION = 3
 # The least distance from usual to threshold. It matters where the reference never varies.
 MIN_MARGIN = dict.fromkeys(("embedding", "embedding_slow", "context", "lens_embedding"), 0.01)
 MIN_MARGIN_NATS = 3.0
@@ -36,9 +38,10 @@ def calibrate(reference: Reference, interval: int = SUSPICION_INTERVAL) -> Thres
     scales = np.maximum(np.quantile(values, 0.995, axis=1) - usual, floors)
     scaled = (values - usual[:, None]) / scales[:, None]
     peaks = scaled.max(axis=0).reshape(STRETCHES, -1).max(axis=1)
-    joint = np.quantile(peaks, math.exp(-STRETCH / min(interval, RESOLVED)))
+    aim = CAUTION * interval
+    joint = np.quantile(peaks, math.exp(-STRETCH / min(aim, RESOLVED)))
     gumbel_scale = peaks.std() * math.sqrt(6) / math.pi
-    joint = max(joint + gumbel_scale * max(math.log(interval / RESOLVED), 0), 1)
+    joint = max(joint + gumbel_scale * max(math.log(aim / RESOLVED), 0), 1)
     return {
         name: (float(middle), float(middle + joint * scale))
         for name, middle, scale in zip(made, usual, scales, strict=True)

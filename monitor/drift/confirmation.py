@@ -21,12 +21,15 @@ FREEZE_EVERY = 100
 # A trial is judged on at most this many images, and dropped if they do not confirm it.
 TRIAL_IMAGES = 600
 MAX_P_VALUE = 2e-5
+# Fewer images must hold as many excess hits as these would, or luck would pass for a large effect.
+EFFECT_IMAGES = 100
 # No clean rate is taken to be nearer to 1.
 MIN_GAP = 0.03
 # A drift is over when "no drift" leads "half of the drift" by this many nats.
 CALM_NATS = 12.0
-# A large drift that shrinks to about a quarter of this excess still counts as lasting.
-MAX_HALF_EXCESS = 0.1
+# A large drift that shrinks to about half of this excess still counts as lasting. One key's fault
+# is mostly all or nothing, and its images are few, so it is given up sooner.
+MAX_HALF_EXCESS, MAX_HALF_EXCESS_OF_KEY = 0.1, 0.3
 # Hits come in waves in the reference if they correlate with this many neighbours on each side, by
 # this many standard errors. The highest wave is measured over this many images.
 WAVE_REACH, WAVE_ERRORS, WAVE_IMAGES = 10, 3.5, 60
@@ -83,7 +86,7 @@ class Trial:
 
     def is_confirmed_by(self, outcomes: View, min_effect: float) -> bool:
         return (
-            self.excess(outcomes) >= min_effect
+            self.excess(outcomes) * min(len(outcomes) / EFFECT_IMAGES, 1) >= min_effect
             and fisher(*count(outcomes.values), *self._expected(outcomes)) <= MAX_P_VALUE
         )
 
@@ -124,12 +127,13 @@ class Witness:
     trial: Trial
     hit_rate: float  # while the drift was last seen
     last_seen: int
+    max_half: float = MAX_HALF_EXCESS
     calm: float = 0.0
 
     def observe(self, outcomes: np.ndarray, clean: float, min_effect: float, now: int) -> None:
         """Weigh one block. Repeated images count here, or a looping source would never resolve."""
         hits, known = count(outcomes)
-        half = min(max((self.hit_rate - clean) / 2, min_effect), MAX_HALF_EXCESS)
+        half = min(max((self.hit_rate - clean) / 2, min_effect), self.max_half)
         drifted = min(clean + half, 1 - MIN_GAP / 10)
         self.calm += hits * math.log(clean / drifted)
         self.calm += (known - hits) * math.log((1 - clean) / (1 - drifted))

@@ -60,7 +60,10 @@ class Presence:
         return tuple(key for key in sorted(self._last) if self._is_silent(key))
 
     def state(self) -> Tree:
-        return {"moments": np.array([self._now, *self._last.values()]), "time": np.array([self._time])}
+        return {
+            "moments": np.array([self._now, *self._last.values()]),
+            "time": np.array([self._time]),
+        }
 
     def restore(self, state: Tree) -> None:
         (self._now, *last), (self._time,) = state["moments"], state["time"]

@@ -18,8 +18,8 @@ BLOCK = 20
 MAX_PAIRED = 200
 # The most rates that a signal keeps, over all contexts.
 MAX_RATES = 4_000_000
-# The quantile of the reference that an image must pass, along a drift's direction, to be a hit.
-HIT_QUANTILE = 0.95
+# To be a hit, an image must pass one of these quantiles of the reference along a drift's direction.
+HIT_QUANTILES = np.array([0.9, 0.95, 0.98, 0.995])
 
 
 class Signal(ABC):
@@ -83,8 +83,15 @@ class MovingMean(Signal):
     def propose(self, window: View, reference: View) -> np.ndarray:
         """Return the direction in which the mean moved, followed by the cut along it."""
         usual = self._residuals(reference.like(window))
-        direction = _bounded(self._residuals(window)).mean(axis=0) - usual.mean(axis=0)
-        return np.append(direction, np.quantile(usual @ direction, HIT_QUANTILE))
+        now = _bounded(self._residuals(window))
+        direction = now.mean(axis=0) - usual.mean(axis=0)
+        # Each image has pulled the direction its own way, which later ones will not have done.
+        ours = now @ direction - row_norms(now, squared=True) / len(now)
+        theirs = usual @ direction + row_norms(usual, squared=True) / len(usual)
+        cuts = np.quantile(theirs, HIT_QUANTILES)
+        hits, known = (ours[:, None] > cuts).sum(axis=0), len(usual)
+        evidence = enrichment(hits, len(now), known * (1 - HIT_QUANTILES) + 1, known)
+        return np.append(direction, cuts[evidence.argmax()])
 
     def outcomes(self, test: np.ndarray, view: View) -> np.ndarray:
         return (self._residuals(view) @ test[:-1] > test[-1]).astype(float)

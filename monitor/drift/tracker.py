@@ -10,7 +10,14 @@ import numpy as np
 from monitor.archive import Tree
 from monitor.drift.attribution import drifted_keys
 from monitor.drift.calibration import Thresholds
-from monitor.drift.confirmation import FREEZE_EVERY, TRIAL_IMAGES, Trial, Witness
+from monitor.drift.confirmation import (
+    FREEZE_EVERY,
+    MAX_HALF_EXCESS,
+    MAX_HALF_EXCESS_OF_KEY,
+    TRIAL_IMAGES,
+    Trial,
+    Witness,
+)
 from monitor.drift.detector import AnchoredDetector
 from monitor.drift.history import History
 from monitor.drift.incident import Incident, Window
@@ -114,7 +121,7 @@ class Tracker:
             rows = np.flatnonzero(images.keys == key)
             for part in np.split(rows, range(BLOCK, len(rows), BLOCK)):
                 tracker.see(images[part], numbers[part], now)
-            witness = Witness(trial, rate(tracker._outcomes(trial, 0).values), now)
+            witness = tracker._new_witness(trial, tracker._outcomes(trial, 0))
             windows.append(tracker._open(witness, self._suspect_since))
         self._forget()
         return trackers, windows
@@ -152,8 +159,12 @@ class Tracker:
             if confirmed and (evidence := trial.evidence(outcomes)) > most:
                 theirs = rival.evidence(self._outcomes(rival, trial.frozen_at)) if rival else 0
                 if evidence > STRONGER * theirs:
-                    best, most = Witness(trial, rate(outcomes.values), self.history.end), evidence
+                    best, most = self._new_witness(trial, outcomes), evidence
         return best
+
+    def _new_witness(self, trial: Trial, outcomes: View) -> Witness:
+        max_half = MAX_HALF_EXCESS if self._key is None else MAX_HALF_EXCESS_OF_KEY
+        return Witness(trial, rate(outcomes.values), self.history.end, max_half)
 
     def _outcomes(self, trial: Trial, since: int) -> View:
         return trial.outcomes(self._signals[trial.signal], self._histories[trial.signal], since)

@@ -1,10 +1,12 @@
 """The commands against real Kafka, Prometheus and Alertmanager."""
 
+import json
 import random
 import signal
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from urllib.error import HTTPError
+from urllib.request import Request
 
 import pytest
 from kafka import KafkaProducer
@@ -17,7 +19,7 @@ from monitor.baseline import Baseline
 from monitor.demo.scenes import write_scenes
 from tests.services.alerting import alerting
 from tests.services.broker import create_topic, kafka
-from tests.services.processes import driftwhy_run, free_port, wait_for
+from tests.services.processes import driftwhy_run, fetch, free_port, wait_for
 
 
 def test_a_drift_on_kafka_becomes_an_alert_that_names_it(driftwhy, demo, brokers, tmp_path):
@@ -42,6 +44,35 @@ def test_a_drift_on_kafka_becomes_an_alert_that_names_it(driftwhy, demo, brokers
         assert [n["alerts"][0]["fingerprint"] for n in notifications] == [alert["fingerprint"]] * 2
         assert [incident["state"] for incident in daemon.status()["incidents"]] == ["resolved"]
         assert "driftwhy_rule_info" not in daemon.get("/metrics")
+
+
+def test_an_accepted_drift_stays_normal_across_a_restart(driftwhy, demo, brokers, topic, tmp_path):
+    run = (tmp_path, demo / "baseline", brokers, topic, "--state", tmp_path / "state")
+    chance = random.Random(3)
+    table = write_scenes(tmp_path / "more", [chance.random() < 0.2 for _ in range(600)], chance)
+    more = [tmp_path / "more", "--table", table]
+    to_topic = ["--brokers", brokers, "--topic", topic]
+    with driftwhy_run(*run) as daemon:
+        to_daemon, fitted = ["--listen", daemon.address], daemon.status()["baseline"]
+        driftwhy("send", demo / "stream", "--table", demo / "stream.csv", *to_topic)
+        wait_for("the images", lambda: daemon.status()["images"] == 1400)
+        (incident,) = daemon.status()["incidents"]
+        wish = json.dumps({"incident": incident["id"]}).encode()
+        with pytest.raises(HTTPError, match="403"):
+            fetch(Request(f"http://{daemon.address}/api/accept", wish, {"Origin": "http://a.test"}))
+        assert incident["id"] in driftwhy("accept", "typo", *to_daemon).refusal
+        assert fitted in driftwhy("accept", incident["id"], *to_daemon).out
+        driftwhy("send", *more, *to_topic)
+        wait_for("the images", lambda: daemon.status()["images"] == 2000)
+        assert [incident["state"] for incident in daemon.status()["incidents"]] == ["accepted"]
+        accepted = daemon.status()["baseline"]
+    assert "no `driftwhy run` answers" in driftwhy("accept", "--undo", *to_daemon).refusal
+    replay = ["replay", demo / "baseline", *more, "--state", tmp_path / "state", "--json"]
+    assert not driftwhy(*replay).json["incidents"]
+    with driftwhy_run(*run) as daemon:
+        assert daemon.status()["baseline"] == accepted != fitted
+        assert fitted in driftwhy("accept", "--undo", "--listen", daemon.address).out
+    assert driftwhy(*replay).json["incidents"]
 
 
 def test_bad_records_are_skipped_and_sigterm_loses_no_record(demo, brokers, tmp_path):

@@ -39,6 +39,10 @@ STATUS = replace(
     STATUS,
     labels=LabelStatus(90, 3, 2, 1, 0.8, 0.96, 1.2, True),
     lens=LensStatus("siglip", 333, 120),
+    repeats=7,
+    frozen_keys=("south",),
+    silent_keys=("west",),
+    last_image_time=2e9,
 )
 
 
@@ -59,6 +63,15 @@ def test_an_incident_leaves_no_series_behind():
         word in text
         for word in ('rulebook="drift"', "rule_info", "verdict", "incident_start", "severity")
     )
+
+
+def test_a_keys_incident_has_its_own_series():
+    keyed = replace(INCIDENT, id="b2", key='no"rth', share=1, traffic=0.05)
+    text = scrape(replace(STATUS, incidents=(INCIDENT, keyed)))
+    assert text.count("# TYPE driftwhy_verdict ") == 1
+    assert 'driftwhy_verdict{key="no\\"rth",stream="gate",verdict="explained"} 1.0' in text
+    assert 'driftwhy_verdict{stream="gate",verdict="explained"} 1.0' in text
+    assert 'driftwhy_drifted_ratio{stream="gate"} 0.2' in text
 
 
 def test_series_are_bounded():

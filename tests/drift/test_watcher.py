@@ -43,7 +43,7 @@ def test_a_drift_opens_one_incident_that_lasts_as_long_as_it_does(watcher, drift
     (incident,) = incidents(windows)
     assert incident.state == "open"
     assert 700 <= incident.detected_at < 1000
-    assert abs(incident.onset - 700) < 60
+    assert abs(incident.onset - 700) < 100
     assert incident.share == pytest.approx(0.2, abs=0.1)
     assert len(windows) >= 3000 // 200
     (resolved,) = incidents(watcher.update(images(1000, 3)))

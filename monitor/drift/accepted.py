@@ -26,7 +26,7 @@ class Accepted:
         """Tell the reference's rows `ours` from the rows `earlier`."""
         made, contexts = signals(views), views["embedding"].contexts
         earlier = earlier[matched_rows(contexts[earlier], contexts[ours])]
-        tests = []
+        tests: list[tuple[str, Signal, np.ndarray]] = []
         while len(tests) < MAX_TESTS and not (held_out[ours].all() or held_out[earlier].all()):
             trials = []
             for name, signal in made.items():

@@ -15,7 +15,9 @@ RESOLVED = 10_000
 # A stream has rarer images than a finite half shows, so the aim is this many times further off.
 CAUTION = 3
 # The least distance from usual to threshold. It matters where the reference never varies.
-MIN_MARGIN = dict.fromkeys(("embedding", "embedding_slow", "context", "lens_embedding"), 0.01)
+MIN_MARGIN = dict.fromkeys(
+    ("embedding", "embedding_slow", "embedding_pairs", "context", "lens_embedding"), 0.01
+)
 MIN_MARGIN_NATS = 3.0
 
 # For each signal, its usual value and its threshold.

@@ -15,7 +15,7 @@ DECAY = 0.05
 # Rare events are magnified, but only as far as one with this variance would be.
 VARIANCE_FLOOR = 0.05
 # These views repeat others, or have rows for few images.
-UNUSED = ("embedding_slow", "context", *LENS)
+UNUSED = ("embedding_slow", "embedding_pairs", "context", *LENS)
 
 
 class Features:

@@ -20,7 +20,6 @@ from monitor.observation import Observations
 MIN_IMAGES = 400
 # Beyond this a reference no longer sharpens anything, and only costs time and memory.
 MAX_IMAGES = 20_000
-COARSE_DIMENSIONS = 32
 # A measurement becomes events: being below or above each of these quantiles from its end.
 TAILS = (0.005, 0.02, 0.1, 0.3)
 # The views that have rows only for the images that the lens has read.
@@ -75,7 +74,7 @@ class Reference:
         self.whole = self._views(self._values(self.observations), self.contexts)
         self.fitted = select(self.whole, ~self.held_out)
         self.untouched = select(self.whole, self.held_out)
-        self.lens = None
+        self.lens: LensConcepts | None = None
         if prompts:
             self._add_lens(prompts)
 
@@ -108,7 +107,7 @@ class Reference:
         for era in range(1, eras.max() + 1):
             ours, earlier = np.flatnonzero(eras == era), np.flatnonzero(eras < era)
             views = self._views(values, place.reference)
-            views.pop("context", None)
+            views = {name: views[name] for name in values if name in views}
             if len(ours) and (cut := Accepted.find(views, ours, earlier, held_out)).tests:
                 place.part(cut, len(cut.tests) + 1, values, within=place.reference[ours])
 
@@ -149,6 +148,8 @@ class Reference:
         if self.contexts.any():
             both = np.hstack([values["embedding"], TAIL_WEIGHT * values["properties"]])
             views["context"] = View(both, contexts)
+        else:
+            views["embedding_pairs"] = views["embedding"]
         return views
 
     def _values(self, observations: Observations) -> Values:
@@ -161,7 +162,7 @@ class Reference:
         predicted = observations.probabilities.argmax(axis=1)[:, None] == classes
         values = {
             "embedding": embedding,
-            "embedding_slow": embedding[:, :COARSE_DIMENSIONS],
+            "embedding_slow": embedding * self.whitening.prominence,
             "predictions": np.hstack([predicted, tails["confidence"]], dtype=np.float32),
             "properties": tails["properties"].astype(np.float32),
             "measured": observations.properties,

@@ -37,7 +37,7 @@ def find_unusual_stretch(reference: Reference) -> UnusualStretch | None:
     views = {
         name: View(view.values, np.zeros_like(view.contexts))
         for name, view in reference.whole.items()
-        if name not in ("context", *LENS)
+        if name not in ("context", "embedding_pairs", *LENS)
     }
     made = signals(views)
     found, smallest = None, MAX_P_VALUE / (len(STRETCHES) * len(made))

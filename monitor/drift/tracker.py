@@ -127,7 +127,7 @@ class Tracker:
         return trackers, windows
 
     def window(self) -> Window | None:
-        return self.incident and self._cut(self.incident, self.history.end)
+        return self._cut(self.incident, self.history.end) if self.incident else None
 
     @property
     def _fired(self) -> list[str]:

@@ -41,6 +41,7 @@ class Watcher:
         self.images = 0
         self.repeats = 0  # images that were no evidence, being frames of a run
         self._pending, self._numbers = reference.observations[:0], np.zeros(0, dtype=int)
+        self._keyed: dict[str, Tracker] = {}
         self._start(reference, thresholds)
 
     @property
@@ -128,7 +129,7 @@ class Watcher:
     def _start(self, reference: Reference, thresholds: Thresholds) -> None:
         self._new_tracker = partial(Tracker, reference, thresholds, *self._settings)
         self._shared = self._new_tracker()
-        self._keyed: dict[str, Tracker] = {}
+        self._keyed = {}
 
     def _drain(self) -> list[Window]:
         windows: list[Window] = []

@@ -1,6 +1,7 @@
 """Embeddings in units of the reference's own variation."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -27,6 +28,12 @@ class Whitening:
         variance = singular**2 / len(centred)
         deviation = np.sqrt(variance + VARIANCE_FLOOR * variance[0] + 1e-12)
         return cls(mean, (axes.T / deviation).astype(np.float32))
+
+    @cached_property
+    def prominence(self) -> np.ndarray:
+        """Weights that undo half of the whitening, for drifts along what already varies most."""
+        deviations = 1 / np.linalg.norm(self.components, axis=0)
+        return np.sqrt(deviations / deviations.mean())
 
     def __call__(self, embeddings: np.ndarray) -> np.ndarray:
         return (embeddings - self.mean) @ self.components

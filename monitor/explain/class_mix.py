@@ -11,6 +11,8 @@ MIN_EXAMPLES = 20
 # The new mix has to account for this much of each difference, and for all but this much of it
 # unless the rest is within so many standard errors.
 MIN_ACCOUNTED, MAX_LEFT, LEFT_ERRORS = 0.5, 0.25, 2
+# Severity never falls, so chance must not overturn what the last refit found.
+LEFT_ERRORS_AGAIN = 3.5
 ROUNDS = 100
 
 
@@ -41,7 +43,9 @@ class ClassMix:
             ratios *= (now / (confusion @ ratios)) @ confusion / confusion.sum(axis=0)
         return cls(risen, fallen, reference @ ratios + 1e-12)
 
-    def accounts_for(self, now: np.ndarray, before: np.ndarray, rows: np.ndarray) -> bool:
+    def accounts_for(
+        self, now: np.ndarray, before: np.ndarray, rows: np.ndarray, again: bool
+    ) -> bool:
         """Judge a figure of each image of the window, and of the reference's `rows`."""
         weights = self.weights[rows][~np.isnan(before)]
         now, before = now[~np.isnan(now)], before[~np.isnan(before)]
@@ -52,5 +56,7 @@ class ClassMix:
         error = np.sqrt(
             now.var() / len(now) + np.square(weights) @ np.square(before - weights @ before)
         )
+        if again:
+            return bool(left <= max(MAX_LEFT * difference, LEFT_ERRORS_AGAIN * error))
         allowed = max(MAX_LEFT * difference, LEFT_ERRORS * error)
         return bool(left <= min(allowed, (1 - MIN_ACCOUNTED) * difference))

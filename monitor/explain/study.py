@@ -73,11 +73,15 @@ class Study:
         rulebook = select_rules(table, proposed, previous.wordings if previous else ())
         now, before = (coverage(rulebook.rules, t) for t in (table.window, table.reference))
         mix = ClassMix.find(images.probabilities, reference.probabilities)
+        again = bool(previous and previous.class_mix)
         moved: tuple[int, ...] = ()
         if (
             mix
-            and mix.accounts_for(all_scores[rows], usual, np.flatnonzero(held_out))
-            and (not rulebook.rules or mix.accounts_for(now, before, np.arange(len(reference))))
+            and mix.accounts_for(all_scores[rows], usual, np.flatnonzero(held_out), again)
+            and (
+                not rulebook.rules
+                or mix.accounts_for(now, before, np.arange(len(reference)), again)
+            )
         ):
             moved = (*mix.risen.tolist(), *mix.fallen.tolist())
             rulebook = _predictions(table, images, mix.risen)

@@ -32,7 +32,7 @@ class LensConcepts:
         self._directions = np.array([plain, damped], np.float32)
         fits = self.fits(reference)[0]
         self._mean, self._spread = fits.mean(axis=0), fits.std(axis=0) + 1e-6
-        self._cuts = np.quantile(np.hstack(self.fits(reference)), SIGNAL_QUANTILES, axis=0)
+        self._cuts = np.quantile(np.hstack([*self.fits(reference)]), SIGNAL_QUANTILES, axis=0)
 
     def fits(self, read: Observations) -> np.ndarray:
         """Return the fits by reading, image and prompt."""
@@ -43,5 +43,5 @@ class LensConcepts:
         return (self.fits(read)[0] - self._mean) / self._spread
 
     def events(self, read: Observations) -> np.ndarray:
-        fits = np.hstack(self.fits(read))
+        fits = np.hstack([*self.fits(read)])
         return np.hstack([fits > cuts for cuts in self._cuts], dtype=np.float32)

@@ -6,12 +6,15 @@ import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from monitor.archive import Tree
-from monitor.drift.contexts import regular_keys
 from monitor.observation import Observations, objects
 
 # Frames are near-identical when they are closer than this share of unrelated pairs are.
 NEAR_QUANTILE = 0.002
 PAIRS = 8000
+# Frames of a run differ far less in their properties than in their embeddings.
+PROPERTY_WEIGHT = 3
+# A key or class with this share of the reference is more than one run.
+LARGE_GROUP = 0.02
 # Images without a key may come from this many cameras in turn. A key has one run at a time.
 KEYLESS_RUNS = 8
 MAX_KEYS = 1000
@@ -32,16 +35,11 @@ class Likeness:
 
     @classmethod
     def fit(cls, reference: Observations) -> "Likeness":
-        """Measure pairs of images that are far apart in time, and mostly of one key."""
-        random = np.random.default_rng(0)
-        order = np.lexsort((reference.times, reference.keys.astype(str)))
-        span = len(order) / max(len(regular_keys(reference)), 1)
-        first = random.integers(len(order), size=PAIRS)
-        second = (first + (span * random.uniform(0.1, 0.5, PAIRS)).astype(int)) % len(order)
-        squares = np.square(_joined(reference[order[first]]) - _joined(reference[order[second]]))
+        first, second = _unrelated_pairs(reference)
+        squares = np.square(_joined(reference[first]) - _joined(reference[second]))
         width = reference.embeddings.shape[1]
         usual = np.quantile(squares[:, width:], 0.75, axis=0)
-        properties = _inverse(usual) / max(np.count_nonzero(usual), 1)
+        properties = PROPERTY_WEIGHT * _inverse(usual) / max(np.count_nonzero(usual), 1)
         embedding = np.full(width, _inverse(np.median(squares[:, :width].sum(axis=1))))
         weights = np.concatenate([embedding, properties]).astype(np.float32)
         return cls(np.sqrt(weights), float(np.quantile(squares @ weights, NEAR_QUANTILE)))
@@ -123,6 +121,26 @@ def one_per_run(reference: Observations) -> tuple[Observations, int]:
         if leader is not None and read[row]:
             kept[int(leader)] = row
     return reference[np.sort(list(kept.values()))], runs.longest
+
+
+def _unrelated_pairs(reference: Observations) -> tuple[np.ndarray, np.ndarray]:
+    """Pair images that are far apart in time, but of one key and class where there are enough.
+
+    Else the images of a folder that is sorted by class would pass for frames.
+    """
+    groups = np.zeros(len(reference), dtype=int)
+    for column in (reference.keys.astype(str), reference.probabilities.argmax(axis=1)):
+        codes = groups * len(groups) + np.unique(column, return_inverse=True)[1]
+        _, finer, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+        large = sizes[finer] >= LARGE_GROUP * len(groups)
+        groups = np.where(large, finer + groups.max() + 1, groups)
+    order, random = np.lexsort((reference.times, groups)), np.random.default_rng(0)
+    first, groups = random.integers(len(order), size=PAIRS), groups[order]
+    start, end = (np.searchsorted(groups, groups[first], side) for side in ("left", "right"))
+    offset = ((end - start) * random.uniform(0.3, 0.5, PAIRS)).astype(int)
+    second = start + (first - start + offset) % (end - start)
+    enough = end - start >= LARGE_GROUP * len(order)
+    return order[first[enough]], order[second[enough]]
 
 
 def _joined(observations: Observations) -> np.ndarray:

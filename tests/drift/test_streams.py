@@ -73,6 +73,13 @@ def test_a_run_of_frames_counts_once():
     assert incident.rules[0].text == "hat ∧ beard → Drift"
 
 
+def test_a_folder_that_is_sorted_by_class_is_not_taken_for_video():
+    batch, classes = keyless(images(2000, 0)), np.repeat(range(20), 100)
+    centres = np.random.default_rng(0).normal(0, 10, (20, batch.embeddings.shape[1]))
+    batch.embeddings[:] += centres[classes]
+    assert len(one_per_run(replace(batch, probabilities=np.eye(20)[classes]))[0]) >= 1990
+
+
 def test_stills_are_not_taken_for_frames(reference, thresholds):
     watcher = Watcher(reference, thresholds, 200)
     watcher.update(stream(images(3000, 1), images(1000, 2, together(moved, blurred), share=1)))

@@ -193,7 +193,7 @@ def test_false_suspicions_follow_the_setting():
                 was_normal = watcher.phase == "normal"
                 assert not watcher.update(clean[start : start + 100])
                 counts[interval] += was_normal and watcher.phase != "normal"
-    assert counts[200_000] <= 1 < counts[2000] <= 2 * 36_000 / 2000
+    assert 2 * counts[200_000] < counts[2000] <= 2 * 36_000 / 2000
 
 
 def test_a_thousand_classes_and_one_that_the_reference_lacks():

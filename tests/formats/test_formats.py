@@ -21,3 +21,9 @@ class TestStored:
         result = driftwhy("replay", folder / "baseline", demo / "reference", *flags).json
         assert result["model_rulebook"]["concepts"] == "inferred"
         assert result["model_rulebook"]["stream"]["fidelity"] > 0.7
+
+    def test_an_accepted_drift_is_still_accepted(self, driftwhy, folder):
+        flags = ["--state", folder / "state", "--json"]
+        result = driftwhy("replay", folder / "baseline", folder / "observations", *flags).json
+        assert "+" in result["baseline"]
+        assert not result["incidents"]

@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from connectors.errors import InputError
 from connectors.status import IncidentStatus, LensStatus, Status
 from monitor.baseline import Baseline
 from monitor.drift.incident import Incident, Window
@@ -19,6 +18,7 @@ from monitor.impact.assessor import Assessor
 from monitor.impact.classes import Classes
 from monitor.mismatch import ConceptCheck
 from monitor.observation import Batch, Observations
+from monitor.register import Register
 from monitor.rulebooks.watch import ModelWatch
 from monitor.settings.analysis import AnalysisSettings
 
@@ -28,8 +28,6 @@ log = logging.getLogger(__name__)
 FROZEN_FRAMES, FROZEN_RUNS = 150, 3
 # The images from which a key's share of the stream is taken.
 RECENT = 2000
-# This many incidents can still be accepted after they have ended.
-ENDED_KEPT = 5
 
 Job = Callable[[], None]
 
@@ -71,11 +69,10 @@ class Analyser:
         watched = classes.named(settings.watch_classes)
         self.assessor = Assessor(baseline.reference.given, classes, label_memory, watched)
         self._concept_check = ConceptCheck(baseline.reference.observations)
-        self._windows: dict[str, Window] = {}  # the last of each incident that may be accepted
         self._traffic: dict[str | None, float] = {}
         self._keys: deque[str | None] = deque(maxlen=RECENT)
-        self._schedule, self._on_refit, self._keep = schedule, on_refit, keep
-        self._incidents: dict[str, Incident] = {}
+        self._schedule, self._on_refit = schedule, on_refit
+        self._register = Register(keep)
         self._explanations: dict[str, Explanation] = {}
         self._localised: tuple[str | None, Observations | None] = (None, None)  # by the last refit
         self._last_refit_time: float | None = None
@@ -118,22 +115,13 @@ class Analyser:
             self._refit(window)
 
     def images_of(self, incident: str) -> Observations:
-        """Return an incident's latest images, while it drifted."""
-        windows = self._windows | {window.incident.id: window for window in self._watcher.flush()}
-        if incident not in windows:
-            known = ", ".join(windows) or "none"
-            raise InputError(f"there is no incident {incident} to accept; there are: {known}")
-        return windows[incident].observations[: windows[incident].drifting]
+        for window in self._watcher.flush():
+            self._register.note(window)
+        return self._register.images_of(incident)
 
     def rebase(self, baseline: Baseline, accepted: str | None) -> None:
         """Go on with another version of the baseline, which ends all open incidents."""
-        now = self._watcher.images - 1
-        for incident in list(self._incidents.values()):
-            if incident.id == accepted:
-                self._track(incident.ended("accepted", incident.resolved_at or now))
-                del self._windows[incident.id]
-            elif incident.state == "open":
-                self._track(incident.ended("superseded", now))
+        self._register.end_all(self._watcher.images - 1, accepted)
         self._adopt(baseline)
         self._take(self._watcher.rebase(baseline.reference, baseline.thresholds))
         self._publish(replace(self._status, baseline=baseline.version))
@@ -143,7 +131,7 @@ class Analyser:
         explanations, traffic = self._explanations, self._traffic
         incidents = tuple(
             _describe(i, explanations.get(i.id), traffic.get(i.key, 1))
-            for i in self._incidents.values()
+            for i in self._register.incidents.values()
         )
         return replace(self._status, incidents=incidents, last_refit_time=self._last_refit_time)
 
@@ -164,13 +152,8 @@ class Analyser:
 
     def _take(self, windows: list[Window]) -> None:
         for window in windows:
-            self._track(window.incident)
-            self._windows[window.incident.id] = window
+            self._register.note(window)
             self._schedule(window.incident.id, partial(self._refit, window))
-        listed = [self._incidents[id] for id in self._windows if id in self._incidents]
-        ended = [incident.id for incident in listed if incident.state != "open"]
-        kept = {incident.id for incident in listed} - set(ended[:-ENDED_KEPT])
-        self._windows = {id: window for id, window in self._windows.items() if id in kept}
 
     def _publish(self, status: Status) -> None:
         watcher, longest = self._watcher, self.baseline.manifest.longest_run
@@ -193,29 +176,14 @@ class Analyser:
             silent_keys=silent,
         )
 
-    def _track(self, incident: Incident) -> None:
-        if incident.id not in self._incidents:
-            where = f" on {incident.key}" if incident.key else ""
-            log.info(
-                "incident %s opened%s; it began at image %d", incident.id, where, incident.onset
-            )
-        elif incident.state != "open":
-            log.info(
-                "incident %s %s at image %d", incident.id, incident.state, incident.resolved_at
-            )
-        listed = self._incidents | {incident.id: incident}
-        ended = [id for id in listed if listed[id].state != "open"]
-        dropped = ended[: max(len(listed) - self._keep, 0)] if self._keep else []
-        self._incidents = {id: listed[id] for id in listed if id not in dropped}
-
     def _refit(self, window: Window) -> None:
         name = window.incident.id
         previous = self._explanations.get(name)
         explanation = self._explainer.explain(window, previous)
         # The severity comes before the verdict, or an alert could fire with the wrong one.
         self.assessor.assess(window, explanation)
-        self.assessor.keep_only(self._incidents)
-        kept = {id: old for id, old in self._explanations.items() if id in self._incidents}
+        self.assessor.keep_only(self._register.incidents)
+        kept = {id: old for id, old in self._explanations.items() if id in self._register.incidents}
         self._explanations = kept | {name: explanation}
         self._localised = (name, window.observations[explanation.localised])
         self._last_refit_time = time.time()

@@ -47,6 +47,9 @@ class Acceptance:
 
     def _accept(self, incident: str, key: str | None) -> str:
         old, images = self._analyser.baseline, self._analyser.images_of(incident)
+        if key is not None and key not in (keys := set(images.keys) - {None}):
+            listed = ", ".join(sorted(keys)[:20]) or "none"
+            raise InputError(f"incident {incident} has no key {key}; its keys are: {listed}")
         whole = key is None or all(images.keys == key)
         images = images if whole else images[images.keys == key]
         images = images[images.firsts()]

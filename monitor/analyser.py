@@ -110,9 +110,8 @@ class Analyser:
         )
 
     def finish(self) -> None:
-        """Refit once more, for a stream that has ended."""
-        for window in self._watcher.flush():
-            self._refit(window)
+        """Refit once more, for a stream that has ended or paused."""
+        self._take(self._watcher.flush())
 
     def images_of(self, incident: str) -> Observations:
         for window in self._watcher.flush():
@@ -163,9 +162,9 @@ class Analyser:
         stuck = watcher.runs.longer_than(max(FROZEN_FRAMES, FROZEN_RUNS * longest))
         frozen, silent = tuple(sorted({key or "" for key in stuck})), watcher.presence.silent
         for key in set(frozen) - set(status.frozen_keys):
-            log.warning("%s is frozen at image %d", key or "the picture", watcher.images)
+            log.warning("%s is frozen", key or "the picture")
         for key in set(silent) - set(status.silent_keys):
-            log.warning("%s is silent at image %d", key, watcher.images)
+            log.warning("%s is silent", key)
         self._status = replace(
             status,
             state=watcher.phase,

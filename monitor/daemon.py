@@ -1,11 +1,14 @@
 """The live pipeline: wiring, and no logic."""
 
 import logging
+import math
 import threading
+import time
 from contextlib import ExitStack, closing
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 
+from connectors.export import Suspect
 from connectors.kafka.live import LiveLabels, LiveTopic
 from connectors.prometheus import StatusCollector
 from connectors.record import Record
@@ -29,6 +32,8 @@ log = logging.getLogger(__name__)
 
 INCIDENTS_KEPT = 100
 SUSPECTS_KEPT = 50_000
+# After this long without an image, those since the last refit are explained too.
+IDLE_S = 3
 
 
 def serve(settings: RunSettings, stop: threading.Event) -> None:
@@ -66,19 +71,27 @@ def serve(settings: RunSettings, stop: threading.Event) -> None:
         registry = CollectorRegistry()
         registry.register(StatusCollector(stream, analyser.status))
         ProcessCollector(registry=registry)
+
+        def export(incident: str) -> list[Suspect]:
+            return [analyser.assessor.with_label(s) for s in suspects.all if s.incident == incident]
+
         acceptance = Acceptance(analyser, store)
         server = Server(
             settings.listen,
             registry,
             analyser.status,
             lambda: topic.consuming,
-            suspects,
+            export,
             acceptance,
         )
         stack.callback(server.close)
         log.info("baseline %s; metrics at http://%s/metrics", baseline.version, settings.listen)
 
+        idle_at = math.inf
+
         def analyse(records: list[Record], batch: Batch) -> None:
+            nonlocal idle_at
+            idle_at = time.monotonic() + IDLE_S
             analyser.feed(spelling.apply(batch))
             topic.done(records)
 
@@ -93,6 +106,9 @@ def serve(settings: RunSettings, stop: threading.Event) -> None:
                     break
             for through in lens.ready() if lens else []:
                 analyse(*through)
+            if time.monotonic() > idle_at:
+                idle_at = math.inf
+                analyser.finish()
             if labels:
                 analyser.assessor.label(labels.poll())
             acceptance.serve()

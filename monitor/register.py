@@ -32,6 +32,8 @@ class Register:
 
     def images_of(self, incident: str) -> Observations:
         """Return an incident's latest images, while it drifted."""
+        if incident in self.incidents and self.incidents[incident].state == "accepted":
+            raise InputError(f"incident {incident} has been accepted already")
         if not (window := self._windows.get(incident)):
             known = ", ".join(self._windows) or "none"
             raise InputError(f"there is no incident {incident} to accept; there are: {known}")

@@ -1,10 +1,13 @@
 """The state folder, which keeps the images of accepted drifts apart from the fitted baseline."""
 
+import logging
 from pathlib import Path
 
 from monitor import archive
 from monitor.baseline import Baseline
 from monitor.observation import Observations
+
+log = logging.getLogger(__name__)
 
 NUMBER = "[0-9]" * 6
 
@@ -18,7 +21,11 @@ class Store:
         self.folder = state / "accepted" / baseline.fitted_version
 
     def accepted(self) -> list[Observations]:
-        return [Observations.from_tree(archive.read(path, "accepted")) for path in self._files()]
+        if files := self._files():
+            log.info("%d drifts have been accepted, in %s", len(files), self.folder)
+        elif any(self.folder.parent.glob(f"*/{NUMBER}.safetensors")):
+            log.warning("the drifts in %s were accepted for another baseline", self.folder.parent)
+        return [Observations.from_tree(archive.read(path, "accepted")) for path in files]
 
     def add(self, images: Observations) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

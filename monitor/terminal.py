@@ -27,8 +27,12 @@ def render(status: Status) -> str:
             f"Accuracy on the latest labels is {labels.accuracy:.1%}, "
             f"down from {labels.reference_accuracy:.1%}."
         )
+    if labels and labels.invalid:
+        lines.append(f"{labels.invalid} labels name no class, and accuracy leaves them out.")
     if status.repeats:
-        lines.append(f"{status.repeats} were frames that repeat an earlier one, and no evidence.")
+        lines.append(
+            f"{status.repeats} were so like the images before them that they did not count."
+        )
     for key in status.frozen_keys:
         lines.append(f"Frozen: the picture{key and f' of {key}'} no longer changes.")
     lines += [f"Silent: {key} has stopped sending." for key in status.silent_keys]
@@ -79,7 +83,8 @@ def _incident(incident: IncidentStatus) -> Iterator[str]:
 def _impact(impact: Impact) -> str:
     moved, usual = impact.classes[0], impact.reference_accuracy
     parts = [
-        f"{moved.frequency:.0%} are predicted {moved.name} (was {moved.reference_frequency:.0%})",
+        f"{moved.frequency:.0%} are predicted as class {moved.name} "
+        f"(was {moved.reference_frequency:.0%})",
         f"confidence is {impact.confidence:.1%} (was {impact.reference_confidence:.1%})",
     ]
     was = "" if usual is None else f" (was {usual:.1%})"

@@ -57,6 +57,8 @@ def main(settings: FitSettings) -> int:
                 raise InputError(f"the lens reads images, and {settings.images} holds none")
             model, lens = new_lens(settings, settings.device)
             reader = LensReader(model, encoder.spec.preprocessing)
+            count = min(settings.lens_sample, source.count)
+            log.info("the lens will read about %d images; a CPU reads a few in a second", count)
             baseline.write_lens(settings.out, lens)
         batch, probes = _observe(source, encoder, reader, settings)
         # Storing the probes runs the encoder again, which must not change what is said of it.
@@ -86,10 +88,11 @@ def main(settings: FitSettings) -> int:
         f"It holds a copy of the weights and {len(probes)} of the reference images."
     )
     if repeats:
-        print(f"{repeats} more are left out, since they repeat one of those or nearly do.")
-    if reference.contexts.any():
-        keys, regimes = len(regular_keys(reference.observations)), reference.regimes
-        print(f"Any mix of its contexts is normal. Keys: {keys}. Regimes: {regimes or 'none'}.")
+        print(f"It leaves out {repeats} images that are copies or near-identical frames.")
+    if (keys := len(regular_keys(reference.observations))) > 1:
+        print(f"Each of {keys} keys will be compared with its own images.")
+    if reference.regimes:
+        print("It changes with time, as from day to night. Each of those states will be normal.")
     if lens:
         read = reference.observations.read.sum()
         print(f"The lens read {read} images, for {len(lens.prompts.names)} concepts.")

@@ -31,6 +31,8 @@ LABEL_MEMORY = 10_000
 def main(settings: ReplaySettings) -> int:
     if settings.export and settings.export.exists():
         raise InputError(f"{settings.export} exists; choose another --export, or remove it")
+    if settings.state and not settings.state.is_dir():
+        raise InputError(f"--state {settings.state} is not a folder")
     if settings.export:
         settings.export.parent.mkdir(parents=True, exist_ok=True)
     baseline, source = Baseline.load(settings.baseline), open_source(settings)

@@ -1,4 +1,4 @@
-"""Trials: frozen tests that confirm a suspicion on fresh images, and later tell when it is over.
+"""Trials: frozen tests that confirm a suspicion on fresh images.
 
 A finite reference always differs a little from an endless stream, so a signal alone opens nothing.
 """
@@ -21,15 +21,10 @@ FREEZE_EVERY = 100
 # A trial is judged on at most this many images, and dropped if they do not confirm it.
 TRIAL_IMAGES = 600
 MAX_P_VALUE = 2e-5
-# Fewer images must hold as many excess hits as these would, or luck would pass for a large effect.
-EFFECT_IMAGES = 100
+# The minimum effect, less this much, has to be shown by two standard errors, and not by luck.
+EFFECT_TOLERANCE = 0.03
 # No clean rate is taken to be nearer to 1.
 MIN_GAP = 0.03
-# A drift is over when "no drift" leads "half of the drift" by this many nats.
-CALM_NATS = 12.0
-# A large drift that shrinks to about half of this excess still counts as lasting. One key's fault
-# is mostly all or nothing, and its images are few, so it is given up sooner.
-MAX_HALF_EXCESS, MAX_HALF_EXCESS_OF_KEY = 0.1, 0.3
 # Hits come in waves in the reference if they correlate with this many neighbours on each side, by
 # this many standard errors. The highest wave is measured over this many images.
 WAVE_REACH, WAVE_ERRORS, WAVE_IMAGES = 10, 3.5, 60
@@ -85,8 +80,11 @@ class Trial:
         return float(enrichment(*count(outcomes.values), *self._expected(outcomes)))
 
     def is_confirmed_by(self, outcomes: View, min_effect: float) -> bool:
+        excess, hits = self.excess(outcomes), rate(outcomes.values)
+        luck = 2 * math.sqrt(hits * (1 - hits) / max(len(outcomes), 1))
         return (
-            self.excess(outcomes) * min(len(outcomes) / EFFECT_IMAGES, 1) >= min_effect
+            excess >= min_effect
+            and max(excess - luck, 0) >= min_effect - EFFECT_TOLERANCE
             and fisher(*count(outcomes.values), *self._expected(outcomes)) <= MAX_P_VALUE
         )
 
@@ -95,6 +93,11 @@ class Trial:
         usual = max(self._usual(rates, contexts)[0] for rates in self._rates)
         known = max(float(self._rates[0].like(recent)[1]), 1)
         return min(usual + math.sqrt(usual * (1 - usual) / known) + 1 / known, 1 - MIN_GAP)
+
+    @property
+    def clean_rates(self) -> np.ndarray:
+        """For each context, and last for `ANY`."""
+        return Rates(*(self.held_out + self.fitted)).rates + self.slack
 
     @cached_property
     def _rates(self) -> tuple[Rates, Rates]:
@@ -118,29 +121,3 @@ def _highest_wave(residuals: np.ndarray) -> float:
     if np.mean(residuals * neighbours(residuals, WAVE_REACH)) <= WAVE_ERRORS * error:
         return 0.0
     return max(float(uniform_filter1d(residuals, WAVE_IMAGES).max()), 0)
-
-
-@dataclass(eq=False)
-class Witness:
-    """The confirmed trial that keeps an incident open, with a CUSUM for the drift's end."""
-
-    trial: Trial
-    hit_rate: float  # while the drift was last seen
-    last_seen: int
-    max_half: float = MAX_HALF_EXCESS
-    calm: float = 0.0
-
-    def observe(self, outcomes: np.ndarray, clean: float, min_effect: float, now: int) -> None:
-        """Weigh one block. Repeated images count here, or a looping source would never resolve."""
-        hits, known = count(outcomes)
-        half = min(max((self.hit_rate - clean) / 2, min_effect), self.max_half)
-        drifted = min(clean + half, 1 - MIN_GAP / 10)
-        self.calm += hits * math.log(clean / drifted)
-        self.calm += (known - hits) * math.log((1 - clean) / (1 - drifted))
-        if self.calm <= 0:
-            self.calm, self.last_seen = 0.0, now
-            self.hit_rate += (hits - known * self.hit_rate) / (2 * FREEZE_EVERY)
-
-    @property
-    def is_over(self) -> bool:
-        return self.calm >= CALM_NATS

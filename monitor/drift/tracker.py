@@ -3,21 +3,14 @@
 import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from monitor.archive import Tree
 from monitor.drift.attribution import drifted_keys
 from monitor.drift.calibration import Thresholds
-from monitor.drift.confirmation import (
-    FREEZE_EVERY,
-    MAX_HALF_EXCESS,
-    MAX_HALF_EXCESS_OF_KEY,
-    TRIAL_IMAGES,
-    Trial,
-    Witness,
-)
+from monitor.drift.confirmation import FREEZE_EVERY, TRIAL_IMAGES, Trial
 from monitor.drift.detector import AnchoredDetector
 from monitor.drift.history import History
 from monitor.drift.incident import Incident, Window
@@ -27,8 +20,8 @@ from monitor.drift.reference import LENS, Reference
 from monitor.drift.share import drifted_share
 from monitor.drift.signals import BLOCK, signals
 from monitor.drift.views import View, Views
+from monitor.drift.witness import Witness
 from monitor.observation import Observations
-from rules.rates import rate
 
 # The images before a suspicion that are presumed to have caused it.
 LOOKBACK = 160
@@ -38,24 +31,26 @@ SHARE_IMAGES = 1000
 STRONGER = 1.5
 
 
+@dataclass(frozen=True)
+class Setup:
+    reference: Reference
+    thresholds: Thresholds
+    refit_every: int
+    min_effect: float
+    generation: int = 0  # how often the reference has been replaced, which keeps ids apart
+
+
 class Tracker:
     """Follows one `key`, or with None all keys that have no tracker of their own."""
 
-    def __init__(
-        self,
-        reference: Reference,
-        thresholds: Thresholds,
-        refit_every: int,
-        min_effect: float,
-        key: str | None = None,
-    ) -> None:
-        self._reference, self._thresholds = reference, thresholds
-        self._refit_every, self._min_effect, self._key = refit_every, min_effect, key
-        self._signals = signals(reference.whole)
-        self.detectors = {name: AnchoredDetector(*thresholds[name]) for name in self._signals}
-        self._localiser = Localiser(Features(reference))
-        self.history = History(reference.views)
-        self._read = History(reference.lens_views)
+    def __init__(self, setup: Setup, key: str | None = None) -> None:
+        self._setup, self._key = setup, key
+        self._reference, self._min_effect = setup.reference, setup.min_effect
+        self._signals = signals(self._reference.whole)
+        self.detectors = {name: AnchoredDetector(*setup.thresholds[name]) for name in self._signals}
+        self._localiser = Localiser(Features(self._reference))
+        self.history = History(self._reference.views)
+        self._read = History(self._reference.lens_views)
         self._histories = {n: self._read if n in LENS else self.history for n in self._signals}
         self._seen = 0
         self._suspect_since: int | None = None
@@ -115,8 +110,7 @@ class Tracker:
             windows.append(self._cut(self.incident.ended("superseded", now - 1), now))
         images, numbers = self.history.observations(0), self.history.numbers(0)
         for key in keys:
-            settings = (self._reference, self._thresholds, self._refit_every, self._min_effect)
-            tracker = trackers[key] = Tracker(*settings, key)
+            tracker = trackers[key] = Tracker(self._setup, key)
             tracker._suspect_since = self._suspect_since
             rows = np.flatnonzero(images.keys == key)
             for part in np.split(rows, range(BLOCK, len(rows), BLOCK)):
@@ -163,8 +157,7 @@ class Tracker:
         return best
 
     def _new_witness(self, trial: Trial, outcomes: View) -> Witness:
-        max_half = MAX_HALF_EXCESS if self._key is None else MAX_HALF_EXCESS_OF_KEY
-        return Witness(trial, rate(outcomes.values), self.history.end, max_half)
+        return Witness.of(trial, outcomes, self.history.end, self._key is not None)
 
     def _outcomes(self, trial: Trial, since: int) -> View:
         return trial.outcomes(self._signals[trial.signal], self._histories[trial.signal], since)
@@ -175,6 +168,7 @@ class Tracker:
         onset = find_onset(name, self._signals[name], self._reference, history, suspect_since)
         first = history.observations(onset)
         identity = f"{now} {first.ids[0]} {first.digests[0]} {first.times[0]} {self._key}"
+        identity += f" {self._setup.generation}"
         start_time = None if math.isnan(first.times[0]) else float(first.times[0])
         digest = hashlib.blake2b(identity.encode(), digest_size=5).hexdigest()
         self._witness = witness
@@ -183,17 +177,12 @@ class Tracker:
 
     def _follow(self, incident: Incident, witness: Witness, views: Views) -> Iterator[Window]:
         now, trial = self.history.end, witness.trial
+        told = True
         if (view := views.get(trial.signal)) is not None:
-            clean = trial.clean_rate(view.contexts, self._signals["embedding_slow"].mix)
-            outcomes = self._signals[trial.signal].outcomes(trial.test, view)
-            witness.observe(outcomes, clean, self._min_effect, now)
-        # A witness can linger, if its concept is no longer supplied or the reference understates
-        # its clean rate. Once all signals have long been silent, it has to pass its trial again.
-        faded = not (
-            self._fired
-            or self._trials
-            or trial.is_confirmed_by(self._outcomes(trial, 0), self._min_effect)
-        )
+            outcomes = View(self._signals[trial.signal].outcomes(trial.test, view), view.contexts)
+            recent = self._signals["embedding_slow"].mix
+            told = witness.observe(outcomes, recent, self._min_effect, now)
+        faded = not (self._fired or self._trials) and self._has_faded(witness)
         if witness.is_over or faded:
             # Another drift may have begun during this one, and outlast it.
             self._witness = self._best_witness(since=witness.last_seen)
@@ -204,8 +193,20 @@ class Tracker:
         elif self._seen % FREEZE_EVERY < len(views["embedding"]) and not witness.calm:
             self._witness = self._best_witness(since=0, rival=trial) or witness
             self.incident = incident = replace(incident, share=self._share(incident.onset))
-        if self._seen >= self._refit_at:
+        if told and self._seen >= self._refit_at:
             yield self._due(incident)
+
+    def _has_faded(self, witness: Witness) -> bool:
+        """Return whether it fails its trial again, as it has to once all signals are silent.
+
+        It can linger, if its concept is no longer supplied or the reference understates its rate.
+        """
+        contexts = self.history.view("embedding", self.history.back(TRIAL_IMAGES)).contexts
+        if witness.telling(contexts).sum() < TRIAL_IMAGES / 2:
+            return False
+        outcomes = self._outcomes(witness.trial, 0)
+        telling = outcomes[witness.telling(outcomes.contexts)]
+        return not witness.trial.is_confirmed_by(telling, self._min_effect)
 
     def _share(self, onset: int) -> float:
         scores, reference = self.history.scores(max(onset, self.history.back(SHARE_IMAGES))).T
@@ -213,7 +214,7 @@ class Tracker:
 
     def _due(self, incident: Incident) -> Window:
         # Refits come closer together at first, when the alert is waiting for a verdict.
-        pause = min(self._refit_every, self.history.count(incident.onset) // 3)
+        pause = min(self._setup.refit_every, self.history.count(incident.onset) // 3)
         self._refit_at = self._seen + pause
         return self._cut(incident, self.history.end)
 

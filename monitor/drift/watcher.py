@@ -1,7 +1,7 @@
 """Observations in, incidents out. No clock, threads or I/O."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from monitor.drift.presence import Presence
 from monitor.drift.reference import Reference
 from monitor.drift.runs import Runs
 from monitor.drift.signals import BLOCK
-from monitor.drift.tracker import Tracker
+from monitor.drift.tracker import Setup, Tracker
 from monitor.observation import Observations
 from monitor.settings.analysis import MIN_EFFECT
 
@@ -35,14 +35,14 @@ class Watcher:
         refit_every: int,
         min_effect: float = MIN_EFFECT,
     ) -> None:
-        self._settings = refit_every, min_effect
+        self._setup = Setup(reference, thresholds, refit_every, min_effect)
         self.runs = Runs(reference.likeness)
         self.presence = Presence(reference.given)
         self.images = 0
         self.repeats = 0  # images that were no evidence, being frames of a run
         self._pending, self._numbers = reference.observations[:0], np.zeros(0, dtype=int)
         self._keyed: dict[str, Tracker] = {}
-        self._start(reference, thresholds)
+        self._shared = Tracker(self._setup)
 
     @property
     def phase(self) -> str:
@@ -84,14 +84,28 @@ class Watcher:
 
         Those incidents are void. A drift that the new reference does not hold opens a new one.
         """
-        past = [(t.history, t.incident.onset) for t in self._trackers if t.incident]
-        images = Observations.concatenate([*(h.observations(at) for h, at in past), self._pending])
-        numbers = np.concatenate([*(h.numbers(at) for h, at in past), self._numbers])
-        order = np.argsort(numbers)
-        order = order[~np.isin(images.digests[order], reference.observations.digests)]
-        self._pending, self._numbers = images[order], numbers[order]
-        self._start(reference, thresholds)
-        return self._drain()
+        generation = self._setup.generation + 1
+        self._setup = replace(
+            self._setup, reference=reference, thresholds=thresholds, generation=generation
+        )
+        past = [t for t in self._trackers if t.incident]
+        windows: list[Window] = []
+        self._shared, self._keyed = Tracker(self._setup), {}
+        for old in past:
+            assert old.incident
+            key, onset = old.incident.key, old.incident.onset
+            if key is not None:
+                self._keyed[key] = Tracker(self._setup, key)
+            images, numbers = old.history.observations(onset), old.history.numbers(onset)
+            rows = np.flatnonzero(~np.isin(images.digests, reference.observations.digests))
+            for start in range(0, len(rows), BLOCK):
+                part = rows[start : start + BLOCK]
+                tracker = self._shared if key is None else self._keyed[key]
+                windows += self._advance(
+                    tracker, images[part], numbers[part], numbers[part[-1]] + 1
+                )
+        self._release()
+        return windows
 
     @property
     def incidents(self) -> list[Incident]:
@@ -119,17 +133,12 @@ class Watcher:
         self._shared.restore(state["shared"])
         self._keyed = {}
         for stored in (state["keyed"][str(i)] for i in range(len(state["keyed"]))):
-            self._keyed[stored["key"]] = self._new_tracker()
+            self._keyed[stored["key"]] = Tracker(self._setup)
             self._keyed[stored["key"]].restore(stored)
 
     @property
     def _trackers(self) -> list[Tracker]:
         return [self._shared, *self._keyed.values()]
-
-    def _start(self, reference: Reference, thresholds: Thresholds) -> None:
-        self._new_tracker = partial(Tracker, reference, thresholds, *self._settings)
-        self._shared = self._new_tracker()
-        self._keyed = {}
 
     def _drain(self) -> list[Window]:
         windows: list[Window] = []
@@ -145,12 +154,21 @@ class Watcher:
 
     def _step(self, observations: Observations, numbers: np.ndarray) -> Iterator[Window]:
         for tracker, rows in self._route(observations):
-            if not rows.any():
-                continue
-            views = tracker.see(observations[rows], numbers[rows], int(numbers[-1]) + 1)
-            if tracker is self._shared:
-                trackers, windows = tracker.hand_over(MAX_KEYED - len(self._keyed))
-                self._keyed |= trackers
-                yield from windows
-            yield from tracker.decide(views)
+            if rows.any():
+                yield from self._advance(
+                    tracker, observations[rows], numbers[rows], numbers[-1] + 1
+                )
+        self._release()
+
+    def _advance(
+        self, tracker: Tracker, observations: Observations, numbers: np.ndarray, end: int
+    ) -> Iterator[Window]:
+        views = tracker.see(observations, numbers, int(end))
+        if tracker is self._shared:
+            trackers, windows = tracker.hand_over(MAX_KEYED - len(self._keyed))
+            self._keyed |= trackers
+            yield from windows
+        yield from tracker.decide(views)
+
+    def _release(self) -> None:
         self._keyed = {key: tracker for key, tracker in self._keyed.items() if tracker.incident}

@@ -43,6 +43,10 @@ def is_same_concept(table: ConceptTable, first: int, second: int, window: np.nda
     return bool(hits.all(axis=1).sum() >= MIN_OVERLAP * hits.sum(axis=0).min())
 
 
+def is_prediction_alone(rule: Rule, table: ConceptTable) -> bool:
+    return all(table.columns[a.concept].source == "prediction" for a in rule.antecedents)
+
+
 def _trials(
     table: ConceptTable, drifted: np.ndarray, extractor: ExtractorName
 ) -> Iterator[tuple[Rule, float]]:
@@ -53,10 +57,17 @@ def _trials(
             window, reference = table.window[ours], table.reference[theirs]
             suspects = ours & drifted if (ours & drifted).any() else ours
             risen = table.prompts.risen(suspects) if table.prompts and suspects.any() else []
-            shown = _shortlist(table, window, reference, risen, hidden)
-            for rule in _extract(window[:, shown], drifted[ours], reference[:, shown], extractor):
-                placed = (replace(a, concept=shown[a.concept]) for a in rule.antecedents)
-                rule = Rule(tuple(placed), DRIFT, 0, 0)
+            rules: list[Rule] = []
+            # A fault that sways the classifier would hide behind the prediction that it causes.
+            for unused in (hidden, (*hidden, "prediction")):
+                shown = _shortlist(table, window, reference, risen, unused)
+                found = _extract(window[:, shown], drifted[ours], reference[:, shown], extractor)
+                for rule in found:
+                    placed = (replace(a, concept=shown[a.concept]) for a in rule.antecedents)
+                    rules.append(Rule(tuple(placed), DRIFT, 0, 0))
+                if not any(is_prediction_alone(rule, table) for rule in rules):
+                    break
+            for rule in dict.fromkeys(rules):
                 now, before = rule.holds(table.window), rule.holds(table.reference)
                 yield rule, fisher(*count(now[~ours]), *count(before[~theirs]))
 

@@ -23,8 +23,10 @@ class ClassMix:
     weights: np.ndarray  # that give the reference the window's mix of predictions
 
     @classmethod
-    def find(cls, window: np.ndarray, reference: np.ndarray) -> "ClassMix | None":
-        """Take the class probabilities of both. Return None if no known class has risen."""
+    def find(
+        cls, window: np.ndarray, reference: np.ndarray, contexts: np.ndarray
+    ) -> "ClassMix | None":
+        """Take both sides' probabilities and the reference's contexts. None if no class rose."""
         classes = np.arange(window.shape[1])
         predicted = reference.argmax(axis=1)[:, None] == classes
         now = np.bincount(window.argmax(axis=1), minlength=len(classes)) / len(window)
@@ -41,7 +43,10 @@ class ClassMix:
         ratios = np.ones(len(classes))
         for _ in range(ROUNDS):
             ratios *= (now / (confusion @ ratios)) @ confusion / confusion.sum(axis=0)
-        return cls(risen, fallen, reference @ ratios + 1e-12)
+        # Contexts keep their shares, or one that sways the classifier could pose as a class.
+        weights = reference @ ratios + 1e-12
+        means = np.bincount(contexts, weights)[contexts] / np.bincount(contexts)[contexts]
+        return cls(risen, fallen, weights / means)
 
     def accounts_for(
         self, now: np.ndarray, before: np.ndarray, rows: np.ndarray, again: bool

@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 
 from monitor.concepts import Column
-from monitor.explain.candidates import DRIFT, MAX_RULES, NORMAL, is_same_concept
+from monitor.explain.candidates import (
+    DRIFT,
+    MAX_RULES,
+    NORMAL,
+    is_prediction_alone,
+    is_same_concept,
+)
 from monitor.explain.table import ConceptTable
 from rules import Antecedent, Rule, Rulebook
 from rules.extractors.contrast import antecedent_price
@@ -48,6 +54,8 @@ def select_rules(
         }
 
     def handicap(rule: Rule) -> float:
+        if is_prediction_alone(rule, table):
+            return price * max(HANDICAPS.values())
         sources = (table.columns[a.concept].source for a in rule.antecedents)
         return price * sum(HANDICAPS.get(source, 0) for source in sources)
 

@@ -72,7 +72,9 @@ class Study:
         proposed = candidates(table, drifted, self._extractor)
         rulebook = select_rules(table, proposed, previous.wordings if previous else ())
         now, before = (coverage(rulebook.rules, t) for t in (table.window, table.reference))
-        mix = ClassMix.find(images.probabilities, reference.probabilities)
+        mix = ClassMix.find(
+            images.probabilities, reference.probabilities, self._described.contexts[alike]
+        )
         again = bool(previous and previous.class_mix)
         moved: tuple[int, ...] = ()
         if (

@@ -8,6 +8,7 @@ from typing import get_args
 
 import numpy as np
 
+from connectors.export import Suspect
 from connectors.labels import Label
 from connectors.status import Impact, IncidentStatus, LabelStatus, Severity
 from monitor.drift.incident import Window
@@ -119,6 +120,11 @@ class Assessor:
                 rules=tuple(replace(r, impact=case.impact(r.text)) for r in incident.rules),
             )
 
+    def with_label(self, suspect: Suspect) -> Suspect:
+        with self._lock:
+            truth = self._ledger.truth(suspect.id)
+        return suspect if truth is None else replace(suspect, label=self._classes.names[truth])
+
     def label_status(self) -> LabelStatus | None:
         if not self._memory:
             return None
@@ -128,7 +134,7 @@ class Assessor:
                 waiting=self._ledger.waiting,
                 expired=self._ledger.expired,
                 invalid=self._invalid,
-                accuracy=self._errors.accuracy,
+                accuracy=self._ledger.accuracy,
                 reference_accuracy=self._errors.reference_accuracy,
                 drift_score=self._errors.detector.score,
                 drift=self._errors.detector.drift_detected,
@@ -141,7 +147,8 @@ class Assessor:
             return
         self._invalid += 1
         if self._invalid <= MAX_WARNINGS:
-            problem = label.problem or f"{label.text!r:.80} is not one of `fit --classes`"
+            some = ", ".join(self._classes.names[:10])
+            problem = label.problem or f"{label.text!r:.80} is not one of `fit --classes` ({some})"
             log.warning("the label of %s is not used: %s", label.id, problem)
 
     def _count(self, right: bool | None) -> None:

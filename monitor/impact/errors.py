@@ -1,7 +1,5 @@
 """A drift in the labels alone: the images look the same, but the classifier is wrong more often."""
 
-from collections import deque
-
 import numpy as np
 
 from monitor.drift.detector import AnchoredDetector
@@ -13,7 +11,6 @@ ANCHOR = 500
 HORIZON = 300
 # In nats. Exponential weights halve the evidence, so this is about five standard errors.
 THRESHOLD = 6.0
-RECENT = 1000
 
 
 class ErrorWatch:
@@ -23,19 +20,13 @@ class ErrorWatch:
         self.detector = AnchoredDetector(usual=0, threshold=THRESHOLD)
         self.reference_accuracy: float | None = None
         self.joined = 0
-        self._recent: deque[bool] = deque(maxlen=RECENT)
         self._pending: list[bool] = []
         self._rates: EventRates | None = None
         if reference is not None:
             self._anchor(reference)
 
-    @property
-    def accuracy(self) -> float | None:
-        return sum(self._recent) / len(self._recent) if self._recent else None
-
     def update(self, right: bool) -> None:
         self.joined += 1
-        self._recent.append(right)
         self._pending.append(right)
         if len(self._pending) == (BLOCK if self._rates else ANCHOR):
             block, self._pending = np.array(self._pending), []

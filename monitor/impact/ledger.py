@@ -1,8 +1,10 @@
 """Predictions and labels, joined by id in whichever order they arrive."""
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+RECENT = 1000
 
 
 @dataclass(eq=False, slots=True)
@@ -43,18 +45,28 @@ class Ledger:
         self._size = size
         self._images: OrderedDict[str, _Entry] = OrderedDict()
         self._early: OrderedDict[str, int] = OrderedDict()
+        self._recent: deque[_Entry] = deque(maxlen=RECENT)
         self.expired = 0  # labels that were forgotten before their image came
 
     @property
     def waiting(self) -> int:
         return len(self._early)
 
+    @property
+    def accuracy(self) -> float | None:
+        """On the latest pairs, with their corrections."""
+        right = sum(entry.truth == entry.predicted for entry in self._recent)
+        return right / len(self._recent) if self._recent else None
+
+    def truth(self, id: str) -> int | None:
+        return entry.truth if (entry := self._images.get(id)) else None
+
     def see(self, id: str, predicted: int) -> bool | None:
         self._images.pop(id, None)
         entry = self._images[id] = _Entry(predicted, self._early.pop(id, None))
         if len(self._images) > self._size:
             self._images.popitem(last=False)
-        return None if entry.truth is None else entry.truth == predicted
+        return None if entry.truth is None else self._pair(entry)
 
     def label(self, id: str, truth: int) -> bool | None:
         """A second label for an image corrects the tallies, but is no new pair."""
@@ -69,7 +81,7 @@ class Ledger:
         entry.count(entry.tallies, -1)
         entry.truth = truth
         entry.count(entry.tallies, +1)
-        return truth == entry.predicted if is_first else None
+        return self._pair(entry) if is_first else None
 
     def follow(self, ids: Iterable[str], tally: Tally) -> None:
         """Count these images' labels in the tally, those that are yet to come too."""
@@ -77,3 +89,7 @@ class Ledger:
             if (entry := self._images.get(id)) and tally not in entry.tallies:
                 entry.tallies += (tally,)
                 entry.count([tally], +1)
+
+    def _pair(self, entry: _Entry) -> bool:
+        self._recent.append(entry)
+        return entry.truth == entry.predicted

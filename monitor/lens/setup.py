@@ -24,7 +24,7 @@ MAX_DISTANCE = 0.1
 
 
 def new_lens(settings: LensSettings, device: str) -> tuple[Lens, FittedLens]:
-    own = read_prompts(settings.prompts) if settings.prompts else []
+    own = _own_prompts(settings)
     name = _located(settings.lens_model or DEFAULT)
     log.info("loading the lens %s, and embedding its prompts", name)
     lens = Lens(name, choose_device(device))
@@ -41,7 +41,7 @@ def pinned_lens(
         return baseline, None
     if settings.lens is False:
         return baseline.with_lens(None), None
-    own = read_prompts(settings.prompts) if settings.prompts else None
+    own = _own_prompts(settings)
     name = _located(settings.lens_model or fitted.model)
     lens = Lens(name, choose_device(settings.device))
     found = lens.fingerprint()
@@ -56,6 +56,14 @@ def pinned_lens(
         prompts = Prompts.embed(own, lens.embed_texts, known=fitted.prompts)
         baseline = baseline.with_lens(replace(fitted, prompts=prompts))
     return baseline, LensReader(lens, baseline.manifest.encoder.preprocessing)
+
+
+def _own_prompts(settings: LensSettings) -> list[str]:
+    if not settings.prompts:
+        return []
+    own = read_prompts(settings.prompts)
+    log.info("read %d prompts, one a line: %.300s", len(own), ", ".join(map(repr, own)))
+    return own
 
 
 def _located(name: str) -> str:

@@ -3,7 +3,7 @@
 import json
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from socketserver import ThreadingMixIn
 from typing import Any
@@ -12,10 +12,9 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from prometheus_client import CollectorRegistry, make_wsgi_app
 
 from connectors.errors import InputError
-from connectors.export import to_csv
+from connectors.export import Suspect, to_csv
 from connectors.status import Status
 from monitor.acceptance import Acceptance
-from monitor.impact.suspects import Suspects
 from monitor.web import accept
 
 TEXT = "text/plain; charset=utf-8"
@@ -32,7 +31,7 @@ class Server(ThreadingMixIn, WSGIServer):
         registry: CollectorRegistry,
         status: Callable[[], Status],
         ready: Callable[[], bool],
-        suspects: Suspects,
+        suspects: Callable[[str], Iterable[Suspect]],
         acceptance: Acceptance,
     ) -> None:
         self._suspects, self._acceptance = suspects, acceptance
@@ -70,8 +69,7 @@ class Server(ThreadingMixIn, WSGIServer):
             case ["api", "incidents", id, "export.csv"]:
                 if all(incident.id != id for incident in self._status().incidents):
                     return HTTPStatus.NOT_FOUND, TEXT, b"no such incident; see /api/status\n"
-                rows = (suspect for suspect in self._suspects.all if suspect.incident == id)
-                return HTTPStatus.OK, "text/csv; charset=utf-8", to_csv(rows)
+                return HTTPStatus.OK, "text/csv; charset=utf-8", to_csv(self._suspects(id))
             case ["healthz"]:
                 return HTTPStatus.OK, TEXT, b"alive\n"
             case ["readyz"] if self._ready():

@@ -66,6 +66,7 @@ def test_another_keys_incident_is_open_again_at_once(tmp_path):
     both = together(on_key("camera0", moved), on_key("camera1", blurred))
     running.accept(cameras(800, 2, both, number=5))
     (incident,) = running.analyser.status().open_incidents
+    assert incident.key == "camera1"
     assert incident.rules[0].text == "sharpness is low → Drift"
     assert running.states(cameras(1000, 3, both, number=5))[-1] == ("camera1", "open")
 
@@ -75,7 +76,7 @@ def test_a_wish_that_cannot_be_met_changes_nothing(tmp_path):
     running = Running(images(2000, 0), tmp_path / "file")
     with pytest.raises(InputError, match="give `run` a writable --state"):
         running.accept(images(400, 1, bearded_hats))
-    with pytest.raises(InputError, match="0 distinct images with the key roof"):
+    with pytest.raises(InputError, match="no key roof; its keys are: camera0, camera1, camera2"):
         running.accept(images(20, 2, bearded_hats), key="roof")
     with pytest.raises(InputError, match=r"no incident x to accept; there are: \w{10}"):
         running.ask(running.acceptance.accept, "x", None)

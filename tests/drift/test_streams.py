@@ -49,6 +49,18 @@ def test_what_the_reference_holds_is_no_drift_and_hides_none(make):
     assert [rule.text for rule in incident.rules] == ["hat ∧ beard → Drift"]
 
 
+def test_a_fault_by_day_stays_open_through_the_night():
+    def by_day(count, seed):
+        batch = days(count, seed, length=2000)
+        for row in np.flatnonzero(np.cos(2 * np.pi * np.arange(count) / 2000) > 0)[::3]:
+            blurred(batch, row)
+        return batch
+
+    replay = Replay(in_memory(days(2400, 0), CLASSES))
+    assert [i.state for i in replay.feed(by_day(5000, 1)).incidents] == ["open"]
+    assert [i.state for i in replay.feed(days(1000, 2)).incidents] == ["resolved"]
+
+
 def test_night_is_a_drift_to_a_reference_of_days():
     assert Replay(in_memory(keyless(images(2000, 0)), CLASSES)).feed(days(500, 1)).incidents
 
@@ -180,7 +192,7 @@ def test_a_second_drift_during_the_first_is_named(reference):
 def test_a_drift_under_the_minimum_effect_opens_nothing(reference, thresholds):
     slight = images(3000, 1, bearded_hats, share=0.06)
     assert Watcher(reference, thresholds, 200).update(slight)
-    assert not Watcher(reference, thresholds, 200, min_effect=0.2).update(slight)
+    assert not Watcher(reference, thresholds, 200, min_effect=0.12).update(slight)
 
 
 def test_false_suspicions_follow_the_setting():

@@ -10,7 +10,7 @@ from connectors.errors import InputError
 from monitor.analyser import Analyser
 from monitor.observation import Batch
 from monitor.settings.analysis import AnalysisSettings
-from tests.synthetic import images, supplied
+from tests.synthetic import blurred, images, is_drifted, supplied
 
 
 def traffic(count, seed, trucks, drift=None):
@@ -53,3 +53,10 @@ def test_a_watched_class_is_worth_a_warning(incident_of):
 def test_a_new_kind_of_one_class_is_no_class_mix(incident_of):
     incident = incident_of(traffic(1500, 1, 0.3, supplied(mask=1)))
     assert (incident.rules[0].text, incident.class_mix) == ("mask → Drift", ())
+
+
+def test_a_fault_that_sways_the_classifier_is_not_blamed_on_the_prediction(incident_of):
+    batch = traffic(600, 1, 0.3, blurred)
+    batch.probabilities[is_drifted(batch)] = 0.1, 0.9
+    incident = incident_of(batch)
+    assert (incident.rules[0].text, incident.class_mix) == ("sharpness is low → Drift", ())

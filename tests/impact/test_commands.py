@@ -92,7 +92,14 @@ def test_late_labels_escalate_the_alert(driftwhy, demo, scenes, brokers, topic, 
 
         expected = {("DriftwhyDrift", "critical"), ("DriftwhyLabelDrift", "warning")}
         wait_for("both alerts", lambda: expected <= firing())
-        assert len(rows(daemon.get(f"/api/incidents/{incident['id']}/export.csv"))) > 100
+        last = [scene for scene in scenes if is_drifted(scene)][-1]
+
+        def exported():
+            text = daemon.get(f"/api/incidents/{incident['id']}/export.csv")
+            return {row["id"]: row["label"] for row in rows(text)}
+
+        assert wait_for("the last image", lambda: exported().get(last["file"])) != last["label"]
+        assert len(exported()) > 100
         with pytest.raises(HTTPError, match="404"):
             daemon.get("/api/incidents/unknown/export.csv")
 

@@ -75,3 +75,5 @@ def test_labels_are_joined_within_bounded_memory(usual):
     status = assessor.label_status()
     assert (status.joined, status.waiting, status.expired, status.invalid) == (100, 100, 100, 1)
     assert status.accuracy == (images.probabilities[200:].argmax(axis=1) == 0).mean()
+    assessor.label(Label(id, "truck") for id in images.ids[200:])
+    assert assessor.label_status().accuracy == pytest.approx(1 - status.accuracy)

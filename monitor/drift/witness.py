@@ -14,7 +14,8 @@ CALM_NATS = 12.0
 # A large drift that shrinks to about half of this excess still counts as lasting. One key's fault
 # is mostly all or nothing, and its images are few, so it is given up sooner.
 MAX_HALF_EXCESS, MAX_HALF_EXCESS_OF_KEY = 0.1, 0.3
-# The drift has shown itself in a context whose hits exceed its clean rate by this many deviations.
+# The drift has shown itself in a context whose hits exceed its clean rate by this many deviations,
+# and by half of the drift's own excess. Dusk, which has a little of it, would pass for its end.
 SHOWN = 3
 # Contexts with less than this share of the reference may be long in coming back.
 MIN_AWAITED = 0.1
@@ -37,7 +38,8 @@ class Witness:
     def telling(self, contexts: np.ndarray) -> np.ndarray:
         """Return which images can tell that the drift is over: night says nothing of the day."""
         (hits, known), clean = self.tally, self.trial.clean_rates
-        shown = hits - known * clean >= SHOWN * np.sqrt(known * clean + 0.5)
+        luck, half = SHOWN * np.sqrt(known * clean + 0.5), known * (self.hit_rate - clean) / 2
+        shown = hits - known * clean >= np.maximum(luck, half)
         sizes = self.trial.held_out[1]
         is_awaited = sizes[shown[:-1]].sum() >= MIN_AWAITED * max(sizes.sum(), 1)
         return shown[contexts] | (not is_awaited)

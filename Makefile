@@ -10,8 +10,9 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/driftwhy demo
 
+# Two workers with a thread each, since more threads than cores slow both.
 test: .venv/installed-dev .venv/kafka/copied
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

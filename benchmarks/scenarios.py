@@ -99,7 +99,7 @@ def _watch(reference: Reference, images: Observations) -> tuple[int, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds scenarios.csv")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--share", type=float, default=0.15)
     parser.add_argument("--reference", type=int, default=2500)
     parser.add_argument("--extractor", default="contrast")

@@ -73,14 +73,15 @@ def stream(
 ) -> tuple[Observations, np.ndarray, int]:
     """Return a stream, which of its images have drifted, and where the drift ends.
 
-    No image appears twice, so the drift is shorter than `during` if its images run out, and so is
+    No image appears twice, so the drift is shorter than `during` if either kind runs out, and so is
     the clean stretch after it.
     """
-    count = min(len(parts.drifted), round(share * during))
+    room = int((len(parts.clean) - before) * share / max(1 - share, 1e-9))
+    count = min(len(parts.drifted), round(share * during), room)
+    if count <= 0:
+        raise SystemExit("too few clean images are left for this stream; shrink the reference")
     end = before + round(count / share)
     length = min(end + after, len(parts.clean) + count)
-    if length < end:
-        raise SystemExit("too few clean images are left for this stream; shrink the reference")
     truth = np.zeros(length, dtype=bool)
     truth[before + np.random.default_rng(seed).permutation(end - before)[:count]] = True
     rows = np.where(truth, np.cumsum(truth) - 1, count + np.cumsum(~truth) - 1)

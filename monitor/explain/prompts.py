@@ -31,5 +31,14 @@ class PromptFits:
         return [[self.columns[i] for i in order if plausible[i]] for order in orders]
 
     def describes(self, prompt: Column, rows: np.ndarray) -> bool:
-        """Return whether it fits these images best of all, or a near-synonym of it does."""
-        return self.columns[self.window[0, rows].sum(axis=0).argmax()] in self.akin[prompt]
+        """Return whether it fits these images best of all, or second to a near-synonym.
+
+        Further down, it is only a relative of the best word, as safety goggles are of glasses.
+
+        >>> names = ["glasses", "sunglasses", "safety goggles"]
+        >>> akin, window = dict.fromkeys(names, set(names)), np.array([[[3, 2, 1]]])
+        >>> [PromptFits(names, akin, window, 0).describes(name, [0]) for name in names]
+        [True, True, False]
+        """
+        leaders = [self.columns[i] for i in np.argsort(-self.window[0, rows].sum(axis=0))[:2]]
+        return prompt in leaders and leaders[0] in self.akin[prompt]

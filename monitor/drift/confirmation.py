@@ -94,7 +94,7 @@ class Trial:
         known = max(float(self._rates[0].like(recent)[1]), 1)
         return min(usual + math.sqrt(usual * (1 - usual) / known) + 1 / known, 1 - MIN_GAP)
 
-    @property
+    @cached_property
     def clean_rates(self) -> np.ndarray:
         """For each context, and last for `ANY`."""
         return Rates(*(self.held_out + self.fitted)).rates + self.slack

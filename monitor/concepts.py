@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -25,7 +25,7 @@ PROPERTY_WORDS = {
 
 @dataclass(frozen=True)
 class ConceptGroup:
-    """Concepts read from one column. `answer` returns a column for each name: 1, 0 or NaN."""
+    """One column's concepts, or flags. `answer` returns a column for each name: 1, 0 or NaN."""
 
     source: str
     names: tuple[str, ...]
@@ -72,7 +72,7 @@ def supplied_concepts(
     the stream's values are not yet known, and one more concept stands for all other values.
     With `graded`, a number is one concept whose answer runs from 0 to 1, instead of ranges.
     """
-    groups = []
+    groups: list[ConceptGroup] = []
     for name in dict.fromkeys(name for row in reference.concepts for name in row):
 
         def cells(observations: Observations, name: str = name) -> list[Value | None]:
@@ -82,7 +82,9 @@ def supplied_concepts(
         if np.isnan(numbers).any():
             groups.append(_values(name, "supplied", cells, reference, window))
         elif np.isin(numbers, (0, 1)).all() or np.isin(numbers, (-1, 1)).all():
-            groups.append(_flag(name, cells))
+            # Neighbouring flags are read in one go, which is several times faster.
+            earlier = groups.pop().names if groups and groups[-1].is_flag else ()
+            groups.append(_flags((*earlier, name)))
         else:
             groups.append((_grade if graded else _ranges)(name, cells, numbers))
     return groups
@@ -103,11 +105,12 @@ def property_name(index: int, high: bool) -> str:
 Cells = Callable[[Observations], list[Value | None]]
 
 
-def _flag(name: str, cells: Cells) -> ConceptGroup:
+def _flags(names: tuple[str, ...]) -> ConceptGroup:
     def answer(observations: Observations) -> np.ndarray:
-        return np.heaviside(_numbers(cells(observations)), 0)[:, None]
+        cells = chain.from_iterable(map(row.get, names) for row in observations.concepts)
+        return np.heaviside(_numbers(cells), 0).reshape(-1, len(names))
 
-    return ConceptGroup("supplied", (name,), answer, is_flag=True)
+    return ConceptGroup("supplied", names, answer, is_flag=True)
 
 
 def _grade(name: str, cells: Cells, reference: np.ndarray) -> ConceptGroup:

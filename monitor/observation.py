@@ -1,7 +1,7 @@
 """All that is known of each image once the model has seen it. Never pixels."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,7 @@ class Observations:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Observations":
-        return Observations(*(column[rows] for column in self._columns().values()))
+        return Observations(*[column[rows] for column in vars(self).values()])
 
     def firsts(self) -> np.ndarray:
         """Return the rows, in order, that are not byte-identical to an earlier one."""
@@ -79,11 +79,11 @@ class Observations:
 
     @classmethod
     def concatenate(cls, batches: Sequence["Observations"]) -> "Observations":
-        columns = zip(*(batch._columns().values() for batch in batches), strict=True)
+        columns = zip(*(vars(batch).values() for batch in batches), strict=True)
         return cls(*map(np.concatenate, columns))
 
     def to_tree(self) -> Tree:
-        columns = {name: column for name, column in self._columns().items() if name != "lens"}
+        columns = {name: column for name, column in vars(self).items() if name != "lens"}
         tree: Tree = {n: c.tolist() if c.dtype == object else c for n, c in columns.items()}
         if (read := self.read).any():
             tree["lens"] = {"rows": np.flatnonzero(read), "embeddings": np.vstack(self.lens[read])}
@@ -94,9 +94,6 @@ class Observations:
         columns = {name: column for name, column in tree.items() if name != "lens"}
         made = cls(**{n: objects(c) if isinstance(c, list) else c for n, c in columns.items()})
         return made.with_lens(**tree["lens"]) if "lens" in tree else made
-
-    def _columns(self) -> dict[str, np.ndarray]:
-        return {column.name: getattr(self, column.name) for column in fields(self)}
 
 
 @dataclass(frozen=True, eq=False)

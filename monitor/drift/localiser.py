@@ -44,7 +44,8 @@ class Localiser:
 
     def __init__(self, features: Features) -> None:
         self._features = features
-        self._columns = pd.Index([str(i) for i in range(features.fitted.values.shape[1])])
+        self._names = [str(i) for i in range(features.fitted.values.shape[1])]
+        self._columns = pd.Index(self._names, dtype=object)  # pandas' own strings are slow to read
         self.reset()
 
     def reset(self) -> None:
@@ -77,12 +78,12 @@ class Localiser:
 
     def state(self) -> Tree:
         weights = self._model.weights
-        return {"weights": np.array([weights.get(column, 0.0) for column in self._columns])}
+        return {"weights": np.array([weights.get(name, 0.0) for name in self._names])}
 
     def restore(self, state: Tree) -> None:
         self.reset()
         # River has no public way to set weights, short of unpickling a model.
         weights: dict[Hashable, float] = dict(
-            zip(self._columns, state["weights"].tolist(), strict=True)
+            zip(self._names, state["weights"].tolist(), strict=True)
         )
         self._model._weights = utils.VectorDict(weights)

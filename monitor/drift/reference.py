@@ -184,4 +184,5 @@ def _measurements(observations: Observations) -> dict[str, np.ndarray]:
 
 
 def _tails(values: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
-    return np.hstack([*(values < cut for cut in lows), *(values > cut for cut in highs)])
+    beyond = np.concatenate([values[:, None] < lows, values[:, None] > highs], axis=1)
+    return beyond.reshape(len(values), 2 * lows.size)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
 from monitor.archive import Tree
 from monitor.observation import Observations, objects
@@ -91,8 +90,9 @@ class Runs:
         self._cameras[key] = camera
         if len(self._cameras) > MAX_KEYS:
             del self._cameras[next(iter(self._cameras))]
-        distances = row_norms(camera.centres - point, squared=True)
-        near = bool(len(distances)) and bool(distances.min() <= self._likeness.near)
+        gaps = camera.centres - point
+        distances = np.vecdot(gaps, gaps).tolist()
+        near = min(distances, default=np.inf) <= self._likeness.near
         camera.video = MOMENTUM * camera.video + (1 - MOMENTUM) * near
         if not near:
             start = max(len(distances) + 1 - (KEYLESS_RUNS if key is None else 1), 0)
@@ -100,7 +100,7 @@ class Runs:
             camera.lengths = [*camera.lengths[start:], 1]
             camera.leaders = [*camera.leaders[start:], id]
             return None
-        run = int(distances.argmin())
+        run = distances.index(min(distances))
         length, leader = camera.lengths.pop(run) + 1, camera.leaders.pop(run)
         centre = camera.centres[run] + (point - camera.centres[run]) / np.float32(length)
         camera.centres[run:] = [*camera.centres[run + 1 :], centre]

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -65,13 +66,10 @@ class Tracker:
 
     def see(self, observations: Observations, numbers: np.ndarray, end: int) -> Views:
         """Update the signals with a block of the stream that ends before image `end`."""
-        views: Views = {}
-        read = observations.read
-        for block in (
-            self.history.append(observations, numbers, end),
-            self._read.append(observations[read], numbers[read], end),
-        ):
-            views |= block.views if block else {}
+        views = self.history.append(observations, numbers, end)
+        if self._reference.lens:
+            read = observations.read
+            views = views | self._read.append(observations[read], numbers[read], end)
         self._seen += len(numbers)
         for name, view in views.items():
             self.detectors[name].update(self._signals[name].update(view))
@@ -130,7 +128,7 @@ class Tracker:
     def _localise(self, since: int) -> None:
         for block in self.history.blocks(since):
             seed = int(block.numbers[0])
-            block.scores = self._localiser.score_and_learn(block.views, block.distinct, seed)
+            block.scores[:] = self._localiser.score_and_learn(block.views, block.distinct, seed)
 
     def _renew_trials(self, suspect_since: int) -> None:
         ages = {t: self._histories[t.signal].count(t.frozen_at) for t in self._trials}
@@ -146,15 +144,14 @@ class Tracker:
 
     def _best_witness(self, since: int, rival: Trial | None = None) -> Witness | None:
         """Return the confirmed trial with the most evidence, if it is stronger than `rival`."""
-        best, most = None, 0.0
-        for trial in self._trials:
-            outcomes = self._outcomes(trial, since)
-            confirmed = trial.is_confirmed_by(outcomes, self._min_effect)
-            if confirmed and (evidence := trial.evidence(outcomes)) > most:
-                theirs = rival.evidence(self._outcomes(rival, trial.frozen_at)) if rival else 0
-                if evidence > STRONGER * theirs:
-                    best, most = self._new_witness(trial, outcomes), evidence
-        return best
+        outcomes = {trial: self._outcomes(trial, since) for trial in self._trials}
+        evidence = {trial: trial.evidence(found) for trial, found in outcomes.items()}
+        theirs = cache(lambda at: rival.evidence(self._outcomes(rival, at)) if rival else 0)
+        for trial in sorted(evidence, key=lambda trial: -evidence[trial]):
+            is_stronger = evidence[trial] > STRONGER * theirs(trial.frozen_at)
+            if is_stronger and trial.is_confirmed_by(outcomes[trial], self._min_effect):
+                return self._new_witness(trial, outcomes[trial])
+        return None
 
     def _new_witness(self, trial: Trial, outcomes: View) -> Witness:
         return Witness.of(trial, outcomes, self.history.end, self._key is not None)

@@ -1,6 +1,5 @@
 """Images as a signal sees them, and the reference weighed to have a window's mix of contexts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,11 +22,8 @@ class View:
         return View(self.values[rows], self.contexts[rows])
 
     def like(self, window: "View") -> "View":
-        return self[matched_rows(self.contexts, window.contexts)]
-
-    @classmethod
-    def concatenate(cls, views: Sequence["View"]) -> "View":
-        return cls(*map(np.concatenate, zip(*((v.values, v.contexts) for v in views), strict=True)))
+        rows = matched_rows(self.contexts, window.contexts)
+        return self if len(rows) == len(self) else self[rows]
 
 
 Views = dict[str, View]
@@ -45,6 +41,8 @@ def matched_rows(reference: np.ndarray, window: np.ndarray) -> np.ndarray:
     >>> np.bincount(np.array(day + night)[matched_rows(np.array(day + night), np.array(night))])
     array([  0, 300])
     """
+    if not (reference.any() or window.any()) and len(window):
+        return np.arange(len(reference))
     count = max(reference.max(initial=0), window.max(initial=0)) + 1
     have, mix = mix_of(reference, count)[:-1], mix_of(window, count)
     wanted = mix[:-1] + mix[-1] * have / max(len(reference), 1)
@@ -85,9 +83,11 @@ class Rates:
         (array(0.2), np.float64(160.0))
         """
         weights = mix / max(mix.sum(), 1e-9)
-        variance = np.tensordot(weights**2, self._inverse, 1)
-        worth = np.minimum(1 / np.maximum(variance, 1e-9), self._total)
-        return np.tensordot(weights, self.rates, 1), worth
+        variance, rate = (
+            (shares @ table.reshape(len(mix), -1)).reshape(table.shape[1:])
+            for shares, table in ((weights**2, self._inverse), (weights, self.rates))
+        )
+        return rate, np.minimum(1 / np.maximum(variance, 1e-9), self._total)
 
 
 def count_by_context(outcomes: np.ndarray, contexts: np.ndarray, count: int) -> np.ndarray:

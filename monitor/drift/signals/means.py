@@ -1,7 +1,6 @@
 """Signals that watch the mean of an embedding."""
 
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
 from monitor.drift.signals.base import Signal
 from monitor.drift.views import View
@@ -34,15 +33,17 @@ class MovingMean(Signal):
         return self._along(window, reference, np.ones(len(window)))
 
     def outcomes(self, test: np.ndarray, view: View) -> np.ndarray:
-        return (self._residuals(view) @ test[:-1] > test[-1]).astype(float)
+        direction = test[:-1].astype(np.float32)
+        cuts = self._means @ direction + test[-1]
+        return (view.values @ direction > cuts[view.contexts]).astype(float)
 
     def _along(self, window: View, reference: View, weights: np.ndarray) -> np.ndarray:
         usual = self._residuals(reference.like(window))
         now, weights = _bounded(self._residuals(window)), weights / weights.sum()
-        direction = weights @ now - usual.mean(axis=0)
+        direction = weights.astype(np.float32) @ now - usual.mean(axis=0)
         # Each image has pulled the direction its own way, which later ones will not have done.
-        ours = now @ direction - weights * row_norms(now, squared=True)
-        theirs = usual @ direction + row_norms(usual, squared=True) / len(usual)
+        ours = now @ direction - weights * np.vecdot(now, now)
+        theirs = usual @ direction + np.vecdot(usual, usual) / len(usual)
         cuts = np.quantile(theirs, HIT_QUANTILES)
         hits, known = (ours[:, None] > cuts).sum(axis=0), len(usual)
         evidence = enrichment(hits, len(now), known * (1 - HIT_QUANTILES) + 1, known)
@@ -63,13 +64,13 @@ class ContextMeans(MovingMean):
         present, sizes, means = self._by_context(block)
         keep = self._keep ** sizes[:, None]
         self.memory[present] = keep * self.memory[present] + (1 - keep) * means
-        return float((row_norms(self.memory[present]) / np.sqrt(1 + self._errors[present])).max())
+        return float((lengths(self.memory[present]) / np.sqrt(1 + self._errors[present])).max())
 
     def propose(self, window: View, reference: View) -> np.ndarray:
         present, sizes, means = self._by_context(window)
         # Beyond its memory, more images add nothing but the error of the reference's own mean.
         variances = 1 / sizes + self._errors[present] * (1 - self._keep) / 2
-        worst = present[(row_norms(means, squared=True) / variances).argmax()]
+        worst = present[(np.vecdot(means, means) / variances).argmax()]
         return super().propose(window[window.contexts == worst], reference)
 
     def _by_context(self, view: View) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -78,7 +79,11 @@ class ContextMeans(MovingMean):
         return present, sizes, sums / sizes[:, None]
 
 
+def lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.vecdot(vectors, vectors))
+
+
 def _bounded(vectors: np.ndarray) -> np.ndarray:
     """Shorten vectors to three times the usual length, so that no single image owns the mean."""
-    limit = 3 * np.sqrt(vectors.shape[1])
-    return vectors * (limit / np.maximum(row_norms(vectors), limit))[:, None]
+    limit = 3 * vectors.shape[1] ** 0.5
+    return vectors * (limit / np.maximum(lengths(vectors), limit))[:, None]

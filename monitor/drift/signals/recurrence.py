@@ -1,9 +1,10 @@
 """A signal that watches for images that are alike in an unusual way."""
 
-import numpy as np
-from sklearn.utils.extmath import row_norms
+from collections import OrderedDict
 
-from monitor.drift.signals.means import MovingMean
+import numpy as np
+
+from monitor.drift.signals.means import MovingMean, lengths
 from monitor.drift.views import View
 
 # The most reference images that each image is compared with.
@@ -12,6 +13,12 @@ ANCHORS = 2600
 SHARPNESS, MAX_DEVIATIONS = 0.6, 6
 # The cosine between copies.
 SAME = 0.98
+# This many rows of the kernel fit in a processor's cache.
+CACHED_ROWS = 64
+# A trial's window holds these latest images, whose kernel with the reference is most of the cost.
+REMEMBERED = 600
+
+Places = tuple[np.ndarray, np.ndarray]
 
 
 class Recurrence(MovingMean):
@@ -26,16 +33,17 @@ class Recurrence(MovingMean):
         self._anchors = _unit(self._residuals(reference[:: len(reference) // ANCHORS + 1]))
         cosines = self._anchors[:300] @ self._anchors.T
         self._spread = float(cosines[cosines < SAME].std()) + 1e-6
-        self._usual = float(np.nanmean(self._kernel(self._anchors, self._anchors)))
+        self._typicals: OrderedDict[bytes, np.float32] = OrderedDict()
+        self._usual = float(self._typical(self._anchors).mean())
         # For each image: its direction, its kernel with the reference, its weight, and the weighted
         # sum of its centred kernel with the images before it.
         self.memory = np.zeros((3 * horizon, self._anchors.shape[1] + 3), dtype=np.float32)
 
     def update(self, block: View) -> float:
         self.memory[:, -2] *= self._keep ** len(block)
-        new = np.column_stack([self._placed(block), np.ones((len(block), 2))])
+        new = np.column_stack([self._placed(block), np.ones((len(block), 2), np.float32)])
         self.memory = memory = np.vstack([self.memory[len(block) :], new], dtype=np.float32)
-        weights = np.tile(memory[:, -2], (len(block), 1))
+        weights = memory[None, :, -2].repeat(len(block), axis=0)
         weights[:, -len(block) :] = np.tri(len(block), k=-1)
         centred = self._centred(memory[-len(block) :, :-2], memory[:, :-2])
         memory[-len(block) :, -1] = (centred * weights).sum(axis=1)
@@ -49,19 +57,42 @@ class Recurrence(MovingMean):
 
     def _placed(self, view: View) -> np.ndarray:
         directions = _unit(self._residuals(view))
-        return np.column_stack([directions, np.nanmean(self._kernel(directions, self._anchors), 1)])
+        names, known = [row.tobytes() for row in directions], self._typicals
+        if new := [i for i, name in enumerate(names) if name not in known]:
+            known.update(zip((names[i] for i in new), self._typical(directions[new]), strict=True))
+        placed = np.column_stack([directions, np.array([known[n] for n in names], np.float32)])
+        while len(known) > REMEMBERED:
+            known.popitem(last=False)
+        return placed
+
+    def _typical(self, directions: np.ndarray) -> np.ndarray:
+        """Return each image's mean kernel with the reference."""
+        means = []
+        for start in range(0, len(directions), CACHED_ROWS):
+            kernel, copies = self._kernel(directions[start : start + CACHED_ROWS], self._anchors)
+            others = len(self._anchors) - np.bincount(copies[0], minlength=len(kernel))
+            means.append(kernel.sum(axis=1) / np.maximum(others, 1))
+        return np.concatenate(means, dtype=np.float32)
 
     def _centred(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        kernel = self._kernel(first[:, :-1], second[:, :-1])
-        return np.nan_to_num(kernel - first[:, -1:] - second[:, -1] + self._usual)
-
-    def _kernel(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """NaN between copies, which are no evidence."""
-        cosines = first @ second.T
-        kernel = np.exp(SHARPNESS * np.minimum(cosines / self._spread, MAX_DEVIATIONS))
-        kernel[cosines >= SAME] = np.nan
+        kernel, copies = self._kernel(first[:, :-1], second[:, :-1])
+        kernel -= first[:, -1:] - self._usual
+        kernel -= second[:, -1].copy()
+        kernel[copies] = 0
         return kernel
+
+    def _kernel(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, Places]:
+        """Return it, and the places of copies, which are no evidence and have 0."""
+        scale = SHARPNESS / self._spread
+        kernel = (scale * first) @ second.T
+        high = np.flatnonzero(kernel >= min(SHARPNESS * MAX_DEVIATIONS, scale * SAME))
+        exponents = kernel.flat[high]
+        copies = np.divmod(high[exponents >= scale * SAME], len(second))
+        kernel.flat[high] = np.minimum(exponents, SHARPNESS * MAX_DEVIATIONS)
+        np.exp(kernel, out=kernel)
+        kernel[copies] = 0
+        return kernel, copies
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (row_norms(vectors)[:, None] + 1e-9)
+    return vectors / (lengths(vectors)[:, None] + 1e-9)

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
+if TYPE_CHECKING:  # the settings import this module, and `--help` must not wait for NumPy
+    import numpy as np
 
 Value = bool | int | float | str
 Scale = Literal["auto", "0-255", "0-1", "preprocessed"]
+Passed = Literal["filtered", "sampled_out", "other_model"]
 
 FLAGS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
 
@@ -29,8 +31,17 @@ class Position:
 class Tensor:
     """An image that came as numbers: height × width × 1, 3 or 4 channels."""
 
-    values: np.ndarray
+    values: "np.ndarray"
     scale: Scale = "auto"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Features:
+    """What a service's own model made of an image, sent in its place."""
+
+    embedding: "np.ndarray"
+    scores: "np.ndarray"
+    are_logits: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,14 +50,17 @@ class Record:
 
     position: Position
     id: str
-    image: bytes | Path | Tensor | None  # None for a record that is not meant to hold one
+    image: bytes | Path | Tensor | Features | None  # None for a record that is passed over
     key: str | None = None
     time: float | None = None
     label: str | None = None
     concepts: Mapping[str, Value] = field(default_factory=dict)
     problem: str | None = None  # why the source could not make sense of it, or passed it over
+    passed: Passed = "filtered"  # how it is counted if it is passed over
 
     def read(self) -> bytes:
+        if isinstance(self.image, Features):
+            return self.image.embedding.tobytes()
         if isinstance(self.image, Tensor):
             return self.image.values.tobytes()
         return self.image.read_bytes() if isinstance(self.image, Path) else self.image or b""

@@ -13,7 +13,7 @@ from connectors.errors import InputError
 # Nested dictionaries whose leaves are arrays or JSON values. A list holds only JSON.
 Tree = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2
 
 
 def write(path: Path, kind: str, tree: Tree) -> None:

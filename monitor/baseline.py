@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -37,6 +38,7 @@ class Manifest(Format):
     checksums: dict[str, str]
     suspicion_interval: int = SUSPICION_INTERVAL
     longest_run: int = 1  # of near-identical frames in the reference
+    settings: dict[str, Any] | None = None  # those that `fit` was given, for `fit --from`
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Baseline:
 
     @classmethod
     def load(cls, folder: Path) -> "Baseline":
-        manifest = _read_manifest(folder)
+        manifest = read_manifest(folder)
         for name, checksum in manifest.checksums.items():
             if not (folder / name).is_file():
                 raise InputError(f"the baseline {folder} lacks {name}; copy the whole folder")
@@ -131,6 +133,7 @@ def seal(
     classes: list[str],
     suspicion_interval: int,
     longest_run: int,
+    settings: dict[str, Any],
 ) -> None:
     """Write the manifest. It comes last, so a folder that has one is whole."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -141,12 +144,13 @@ def seal(
         classes=classes,
         suspicion_interval=suspicion_interval,
         longest_run=longest_run,
+        settings=settings,
         checksums={path.relative_to(folder).as_posix(): _checksum(path) for path in files},
     )
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a baseline: it has no {MANIFEST}; see `driftwhy fit`")

@@ -19,7 +19,7 @@ from pydantic.fields import FieldInfo
 from connectors.errors import InputError
 from monitor.settings.base import REPEATED, Settings
 from monitor.settings.commands import COMMANDS
-from monitor.settings.inputs import SourceSettings
+from monitor.settings.inputs import EngineSettings, SourceSettings
 
 PRECEDENCE = "Each option is also a variable (DRIFTWHY_BATCH_SIZE) and a key of the --config file."
 
@@ -38,12 +38,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
     try:
         settings = resolve(COMMANDS[command], flags, os.environ)
-        if isinstance(settings, SourceSettings) and settings.has_source and not settings.images:
+        if isinstance(settings, SourceSettings) and settings.reads_the_past:
             from monitor.topics import check_topics
 
             check_topics(settings)
         # Imported late, because torch and the rest take seconds to load.
-        return importlib.import_module(f"monitor.commands.{command}").main(settings)
+        module = importlib.import_module(f"monitor.commands.{command}")
+        if isinstance(settings, EngineSettings):
+            from monitor.threads import limit_libraries, thread_count
+
+            limit_libraries(thread_count(settings.threads))
+        return module.main(settings)
     except (InputError, OSError) as error:
         print(f"driftwhy {command}: {error}", file=sys.stderr)
         return 2
@@ -73,6 +78,12 @@ def resolve(
             values[name], origins[name] = environment[variable], variable
         elif name in in_file:
             values[name], origins[name] = in_file[name], f"{name} in {config}"
+    if "from" in values:
+        from monitor.inheritance import inherited
+
+        old = inherited(Path(values["from"]).expanduser(), values)
+        origins |= {name: f"{name} in {values['from']}" for name in old.keys() - values.keys()}
+        values = old | values
     try:
         return kind.model_validate(values)
     except ValidationError as invalid:
@@ -80,7 +91,7 @@ def resolve(
         if error["type"] == "missing":
             raise InputError(f"{origins[str(error['loc'][0])]} is required") from None
         where = f"{origins[str(error['loc'][0])]}: " if error["loc"] else ""
-        shown = "" if "password" in where.lower() else f", not {error['input']!r}"
+        shown = "" if re.search("password|token", where.lower()) else f", not {error['input']!r}"
         cause = error.get("ctx", {}).get("error") or f"{error['msg']}{shown}"
         raise InputError(f"{where}{cause}") from None
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from connectors.record import Position
 from monitor.archive import Tree
 
 PROPERTIES = (
@@ -63,6 +64,9 @@ class Observations:
         """One matrix, for observations that the lens has all read."""
         return np.array(self.lens.tolist(), np.float32)
 
+    def position(self, row: int) -> Position:
+        return Position(self.topics[row], *self.positions[row].tolist())
+
     def with_lens(self, rows: np.ndarray, embeddings: np.ndarray) -> "Observations":
         """Return a copy in which the lens has read just these rows."""
         lens = np.full(len(self), None)
@@ -103,11 +107,18 @@ class Batch:
     observations: Observations
     skipped: int = 0  # unusable
     filtered: int = 0  # not meant to hold an image
+    sampled_out: int = 0  # left out to catch up
+    other_model: int = 0
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        """The counts of the records that were not observed."""
+        return {name: count for name, count in vars(self).items() if name != "observations"}
 
     @classmethod
     def concatenate(cls, batches: Sequence["Batch"]) -> "Batch":
-        observations = Observations.concatenate([batch.observations for batch in batches])
-        return cls(observations, sum(b.skipped for b in batches), sum(b.filtered for b in batches))
+        counts = zip(*(batch.outcomes.values() for batch in batches), strict=True)
+        return cls(Observations.concatenate([b.observations for b in batches]), *map(sum, counts))
 
 
 def objects(values: Iterable[Any]) -> np.ndarray:

@@ -89,7 +89,11 @@ def _candidates(
     for payload in ("kserve", "seldon"):
         inputs = [name for message in messages for name in _inputs(payload, message.value)]
         candidates += [(payload, [None]), (payload, inputs)]
-    candidates += [("kserve", [_in_instance(path) for path in paths]), ("json", paths)]
+    candidates += [
+        ("kserve", [_in_instance(path) for path in paths]),
+        ("embeddings", [None]),
+        ("json", paths),
+    ]
     return sorted(candidates, key=lambda candidate: candidate[0] != reader.payload)
 
 

@@ -1,43 +1,32 @@
 """The baseline's copy of the model, and the checks that it is still the model that was fitted."""
 
-import io
+import logging
 import shutil
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from connectors.errors import InputError
-from connectors.record import Position, Record, Tensor
-from monitor import archive
 from monitor.baseline import Baseline
+from monitor.encoding.base import BaseEncoder
 from monitor.encoding.checkpoints import read_weights
-from monitor.encoding.decode import picture
 from monitor.encoding.encoder import Encoder
 from monitor.encoding.models import is_exported, is_factory, load_model
 from monitor.encoding.weights import digest, write_weights
+from monitor.probes import Probes
 from monitor.settings.commands import FitSettings
 from monitor.settings.inputs import EngineSettings
+
+log = logging.getLogger(__name__)
 
 WEIGHTS = "weights.safetensors"
 EXPORTED = "model.pt2"
 CONFIG = "config.json"
-PROBES = "probes.safetensors"
 FACTORY = "factory"
-# Root mean square change of a probe's embedding, in reference deviations. Rounding on another
-# processor stays well below it.
-MAX_PROBE_SHIFT = 0.1
 
 
-def pin(
-    folder: Path, encoder: Encoder, settings: FitSettings, probes: Sequence[Record]
-) -> str | None:
-    """Store the weights and the probe images, and return where the weights came from."""
-    if probes := [_as_file(probe, encoder) for probe in probes]:
-        images = {str(i): np.frombuffer(probe.read(), np.uint8) for i, probe in enumerate(probes)}
-        embeddings = encoder.encode(probes).observations.embeddings
-        archive.write(folder / PROBES, "probes", {"images": images, "embeddings": embeddings})
+def pin(folder: Path, encoder: BaseEncoder, settings: FitSettings) -> str | None:
+    """Store the weights, and return where they came from."""
+    assert settings.model
+    assert isinstance(encoder, Encoder)
     if is_exported(settings.model):
         shutil.copyfile(settings.model, folder / EXPORTED)
         return str(Path(settings.model).absolute())
@@ -59,10 +48,11 @@ def pinned_encoder(baseline: Baseline, settings: EngineSettings) -> Encoder:
         model = load_model(str(baseline.folder / EXPORTED), None)
     else:
         model = load_model(spec.model, baseline.folder / WEIGHTS, baseline.folder / CONFIG)
+    assert spec.preprocessing
     how = (spec.preprocessing, spec.taps, settings, spec.multi_label)
     encoder = Encoder(spec.model, model, *how, pinned=spec)
-    if PROBES in baseline.manifest.checksums:
-        _check_probes(baseline, encoder)
+    _match_engine(baseline, encoder, settings)
+    log.info("using %s", encoder)
     return encoder
 
 
@@ -101,24 +91,31 @@ def _digest_of(path: Path, baseline: Baseline) -> str | None:
         return None
 
 
-def _as_file(probe: Record, encoder: Encoder) -> Record:
-    if not isinstance(probe.image, Tensor):
-        return probe
-    file = io.BytesIO()
-    picture(probe, encoder.spec.preprocessing).image.save(file, "PNG")
-    return replace(probe, image=file.getvalue())
-
-
-def _check_probes(baseline: Baseline, encoder: Encoder) -> None:
-    probes = archive.read(baseline.folder / PROBES, "probes")
-    blank = Record(Position("", 0, 0), "a probe image", None)
-    images = [probes["images"][str(i)].tobytes() for i in range(len(probes["images"]))]
-    now = encoder.encode([replace(blank, image=image) for image in images]).observations.embeddings
-    whiten, before = baseline.reference.whitening, probes["embeddings"]
-    if now.shape != before.shape or (
-        np.sqrt(np.mean((whiten(now) - whiten(before)) ** 2)) > MAX_PROBE_SHIFT
+def _match_engine(baseline: Baseline, encoder: Encoder, settings: EngineSettings) -> None:
+    """Take the fastest choice that sees the probes as `fit` did, or without probes fit's own."""
+    spec, probes = baseline.manifest.encoder, Probes.of(baseline)
+    changes = []
+    for choice in encoder.choices:
+        if not probes and (choice.weights, choice.decoder) != (spec.engine, spec.decoder):
+            changes.append(f"{choice} cannot be checked, as the baseline has no probe images")
+            continue
+        if choice != encoder.choice:
+            encoder.use(choice)
+        if not (probes and (change := probes.change(encoder, baseline))):
+            if changes and probes:
+                log.warning("%s; to use that faster way, fit with it on this device", changes[0])
+            return
+        changes.append(f"with {choice}, {change}")
+    remedy = "the model's code, a library or the device has changed; run `driftwhy fit` again here"
+    if settings.engine not in ("auto", spec.engine) or settings.decoder not in (
+        "auto",
+        spec.decoder,
     ):
-        raise InputError(
-            "the model no longer gives the baseline's probe images the same embeddings, which "
-            "would look like drift: its code or a library has changed; run `driftwhy fit` again"
-        )
+        remedy = "leave out --engine and --decoder, or run `driftwhy fit` again with them"
+    elif spec.decoder == "device":
+        remedy += ", or anywhere with --decoder pillow"
+    raise InputError(
+        f"the model no longer sees the baseline's probe images as it did with --engine "
+        f"{spec.engine}, --decoder {spec.decoder}, which would look like drift ({changes[0]}): "
+        f"{remedy}"
+    )

@@ -4,27 +4,25 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
-from tqdm import tqdm
 
+from connectors.arrays import is_arrays, read_arrays
 from connectors.errors import BadRecordError, InputError
 from connectors.folder import read_folder
 from connectors.kafka.history import TopicRange
 from connectors.record import Record
 from connectors.table import Row, read_table
 from monitor import archive
+from monitor.encoding.base import BaseEncoder
 from monitor.encoding.decode import preview
 from monitor.encoding.spec import EncoderSpec
 from monitor.identifiers import without_concepts
 from monitor.observation import Batch, Observations, objects
+from monitor.progress import progress
 from monitor.sampling import even_sample
 from monitor.settings.inputs import SourceSettings, TableSettings
 from monitor.topics import cluster, reader, topic_names
-
-if TYPE_CHECKING:
-    from monitor.encoding.encoder import Encoder
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +35,13 @@ class Images:
 
     records: Iterable[Record]
     count: int
+    are_embeddings: bool = False
 
-    def encode(self, encoder: "Encoder") -> Iterator[tuple[list[Record], Batch]]:
-        with tqdm(total=self.count, unit=" images", disable=None, leave=False) as progress:
+    def encode(self, encoder: BaseEncoder) -> Iterator[tuple[list[Record], Batch]]:
+        with progress(self.count) as bar:
             for records, batch in encoder.batches(self.records):
                 yield records, batch
-                progress.update(len(records))
+                bar.update(len(records))
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,7 @@ class Encoded:
     def save(self, path: Path) -> None:
         tree = {
             "observations": self.batch.observations.to_tree(),
-            "skipped": self.batch.skipped,
-            "filtered": self.batch.filtered,
+            **self.batch.outcomes,
             "encoder": self.encoder.model_dump(mode="json"),
         }
         archive.write(path, "observations", tree)
@@ -64,22 +62,27 @@ class Encoded:
     @classmethod
     def load(cls, path: Path) -> "Encoded":
         tree = archive.read(path, "observations")
-        batch = Batch(
-            Observations.from_tree(tree["observations"]), tree["skipped"], tree["filtered"]
-        )
-        return cls(batch, EncoderSpec.model_validate(tree["encoder"]))
+        observations, encoder = tree.pop("observations"), tree.pop("encoder")
+        return cls(Batch(Observations.from_tree(observations), **tree), EncoderSpec(**encoder))
 
 
-def open_source(settings: SourceSettings, topic_sample: int | None = None) -> Images | Encoded:
-    """Open what the settings name. `topic_sample` is the default `--sample` for a topic."""
+def open_source(
+    settings: SourceSettings, topic_sample: int | None = None, version: str | None = None
+) -> Images | Encoded:
+    """Open what the settings name. A topic has `topic_sample` as its default `--sample`, and
+    records of another model `version` are passed over.
+    """
     if not settings.images:
-        source = (cluster(settings), topic_names(settings), reader(settings))
+        source = (cluster(settings), topic_names(settings), reader(settings, version))
         past = TopicRange(*source, settings.since, settings.until)
         log.info("scanning topic %s", settings.topic)
         images = _sampled(past, settings.sample or topic_sample, check=True)
         if not images.count:
             raise InputError(f"topic {settings.topic} has no records in that time range")
-        return images
+        return replace(images, are_embeddings=settings.payload == "embeddings")
+    if is_arrays(settings.images) and settings.images.is_file():
+        images = _sampled(read_arrays(settings.images, table_rows(settings)), settings.sample)
+        return replace(images, are_embeddings=True)
     if not settings.images.is_file():
         return _sampled(read_folder(settings.images, table_rows(settings)), settings.sample)
     if settings.images.suffix.lower() in (".csv", ".tsv", ".parquet"):
@@ -128,7 +131,16 @@ def _sampled(records: Iterable[Record], size: int | None, check: bool = False) -
         return Images(records, count)
     log.info("sampling %d of %d images, evenly over keys and time", size, len(keys))
     chosen = {numbers[i] for i in even_sample(keys, times, size)}
-    return Images((record for i, record in enumerate(records) if i in chosen), size)
+    return Images(_Chosen(records, chosen), size)
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    records: Iterable[Record]
+    numbers: set[int]
+
+    def __iter__(self) -> Iterator[Record]:
+        return (record for number, record in enumerate(self.records) if number in self.numbers)
 
 
 def _annotated(observations: Observations, rows: list[Row], path: Path) -> Observations:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from connectors.record import Record
 from monitor.baseline import Baseline
+from monitor.encoders import baseline_encoder
 from monitor.observation import Batch
-from monitor.pinning import check_weights, pinned_encoder
+from monitor.progress import progress
 from monitor.settings.inputs import EngineSettings
 from monitor.sources import Encoded, Images
 from monitor.spelling import Spelling
@@ -20,13 +21,17 @@ def observe(
     """Yield batches, each with the records that it came from if the source has them."""
     spelling = Spelling(baseline.reference.observations)
     if isinstance(source, Images):
-        for records, batch in source.encode(pinned_encoder(baseline, how)):
+        for records, batch in source.encode(baseline_encoder(baseline, how, source.are_embeddings)):
             yield records, spelling.apply(batch)
         return
     if how.weights:
+        from monitor.pinning import check_weights
+
         check_weights(baseline, how.weights)
     baseline.manifest.encoder.require_same(source.encoder, "the baseline", name)
     observations = source.batch.observations
-    yield [], Batch(observations[:0], source.batch.skipped, source.batch.filtered)
-    for start in range(0, len(observations), PART):
-        yield [], spelling.apply(Batch(observations[start : start + PART]))
+    yield [], Batch(observations[:0], **source.batch.outcomes)
+    with progress(len(observations)) as bar:
+        for start in range(0, len(observations), PART):
+            yield [], spelling.apply(Batch(part := observations[start : start + PART]))
+            bar.update(len(part))

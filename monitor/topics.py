@@ -37,12 +37,13 @@ def cluster(settings: KafkaSettings) -> Cluster:
     return Cluster(settings.brokers, options | given)
 
 
-def reader(settings: PayloadSettings) -> Reader:
+def reader(settings: PayloadSettings, model_version: str | None = None) -> Reader:
     return Reader(
         **settings.model_dump(include={"payload", "image_from", "id_from", "key_from", "tensors"}),
         concept_from=[_named(source) for source in settings.concept_from if source],
         match=settings.match,
         ignore=frozenset(name.lower() for name in settings.ignore),
+        model_version=model_version,
     )
 
 

@@ -9,10 +9,14 @@ class NoRequestError(Exception):
     """The message is not meant to hold an image, as a model's response is not."""
 
 
+class OtherModelError(NoRequestError):
+    """The message is for another version of the model than the baseline's."""
+
+
 class Item(NamedTuple):
     """One image of a message."""
 
-    image: Any  # as it was written: bytes, base64 text or numbers
+    image: Any  # as it was written: bytes, base64 text, numbers or `Features`
     scopes: Sequence[Any] = ()  # the JSON objects around it, innermost first
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from connectors.errors import BadRecordError
-from connectors.record import Scale, Tensor
+from connectors.record import Features, Scale, Tensor
 
 # Fewer bytes than these are a name or a code, and not an image file.
 MIN_FILE = 64
@@ -19,7 +19,9 @@ FLAT = 16
 URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
-def to_image(written: Any, scale: Scale) -> bytes | Tensor:
+def to_image(written: Any, scale: Scale) -> bytes | Tensor | Features:
+    if isinstance(written, Features):
+        return written
     if isinstance(written, dict) and "b64" in written:
         written = written["b64"]
     if isinstance(written, str):

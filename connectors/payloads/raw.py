@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from connectors.payloads.body import Body, Item
-from connectors.record import Record
+from connectors.payloads.embeddings import to_json
+from connectors.record import Features, Record
 
 
 def decode(value: bytes, path: str | None) -> Body:
@@ -17,7 +18,7 @@ def to_message(record: Record) -> dict[str, Any]:
     if record.concepts:
         headers.append(("concepts", json.dumps(dict(record.concepts)).encode()))
     return {
-        "value": record.read(),
+        "value": to_json(record.image) if isinstance(record.image, Features) else record.read(),
         "key": None if record.key is None else record.key.encode(),
         "headers": headers,
         "timestamp_ms": None if record.time is None else round(record.time * 1000),

@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 from connectors.errors import BadRecordError
 from connectors.limits import MAX_CONCEPTS, MAX_IMAGES, MAX_NAME, MAX_RECORD_BYTES
-from connectors.payloads import document, kserve, raw, seldon
-from connectors.payloads.body import Item, NoRequestError
+from connectors.payloads import document, embeddings, kserve, raw, seldon
+from connectors.payloads.body import Item, NoRequestError, OtherModelError
 from connectors.payloads.fields import lookup, parse
 from connectors.payloads.images import to_image
 from connectors.record import Position, Record, Scale, Value
 
-Payload = Literal["raw", "json", "kserve", "seldon"]
+Payload = Literal["raw", "json", "kserve", "seldon", "embeddings"]
 Headers = Mapping[str, bytes | str | None]
 
 DECODERS = {
@@ -22,7 +22,10 @@ DECODERS = {
     "json": document.decode,
     "kserve": kserve.decode,
     "seldon": seldon.decode,
+    "embeddings": embeddings.decode,
 }
+# The header that marks the messages of `driftwhy encode`.
+ENCODED = "driftwhy-observations"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Reader:
     match: Sequence[tuple[str, str]] = ()  # values given for one name are alternatives
     ignore: frozenset[str] = frozenset()  # in lower case
     tensors: Scale = "auto"
+    model_version: str | None = None
 
     def read(self, message: Any) -> list[Record]:
         """Return a record for each image of a kafka-python `ConsumerRecord`.
@@ -58,6 +62,8 @@ class Reader:
                 self._described(replace(blank, id=id), _Metadata(headers, items, index))
                 for index, id in enumerate(self._ids(items, headers, blank.id))
             ]
+        except OtherModelError as reason:
+            return [replace(blank, image=None, problem=str(reason), passed="other_model")]
         except NoRequestError as reason:
             return [replace(blank, image=None, problem=str(reason))]
         except BadRecordError as problem:
@@ -68,6 +74,8 @@ class Reader:
         """Return the message's images, and add its envelope's attributes to `headers`."""
         if value is None:
             raise NoRequestError("it is a tombstone")
+        if ENCODED in headers:
+            raise BadRecordError("it holds observations from `encode`; use `run --encoded`")
         self._require_wanted(headers, None, final=False)
         try:
             if len(value) > MAX_RECORD_BYTES:
@@ -78,6 +86,7 @@ class Reader:
             raise
         headers.update(body.headers)
         self._require_wanted(headers, body.fields)
+        self._require_version(headers, body.fields)
         items = list(islice(body.items, MAX_IMAGES + 1))
         if len(items) > MAX_IMAGES:
             raise BadRecordError(f"it has more than {MAX_IMAGES} images")
@@ -95,6 +104,13 @@ class Reader:
             if (final or found is not None) and (name, text) not in self.match:
                 has = f"its {name} is {text!r:.80}" if text else f"it has no {name}"
                 raise NoRequestError(f"--match leaves it out: {has}")
+
+    def _require_version(self, headers: Headers, fields: Any) -> None:
+        found = _text(_header(headers, "model_version") or lookup([fields], "model_version"))
+        if found and self.model_version and found != self.model_version:
+            raise OtherModelError(
+                f"its model_version is {found!r:.80}, and the baseline's {self.model_version!r}"
+            )
 
     def _ids(self, items: list[Item], headers: Headers, position: str) -> list[str]:
         """Use the images' own ids if they tell them apart, and else number the message's."""

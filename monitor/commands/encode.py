@@ -2,9 +2,8 @@
 
 from connectors.errors import InputError
 from monitor.baseline import Baseline
-from monitor.encoding.encoder import Encoder
+from monitor.encoders import baseline_encoder, new_encoder
 from monitor.observation import Batch
-from monitor.pinning import pinned_encoder
 from monitor.settings.commands import EncodeSettings
 from monitor.sources import TRY_PEEK, Encoded, open_source
 
@@ -16,10 +15,10 @@ def main(settings: EncodeSettings) -> int:
     if isinstance(source, Encoded):
         raise InputError(f"{settings.images} holds observations already")
     if settings.baseline:
-        encoder = pinned_encoder(Baseline.load(settings.baseline), settings)
+        baseline = Baseline.load(settings.baseline)
+        encoder = baseline_encoder(baseline, settings, source.are_embeddings)
     else:
-        assert settings.model
-        encoder = Encoder.from_settings(settings.model, settings)
+        encoder = new_encoder(source, settings)
     settings.out.parent.mkdir(parents=True, exist_ok=True)
     batch = Batch.concatenate([batch for _, batch in source.encode(encoder)])
     if not len(batch.observations):

@@ -10,19 +10,21 @@ from pathlib import Path
 from connectors.attributes import read_class_attributes
 from connectors.errors import InputError
 from connectors.record import Record
-from monitor import baseline
+from monitor import baseline, probes
 from monitor.drift.calibration import calibrate
 from monitor.drift.contexts import regular_keys
 from monitor.drift.reference import Reference, require_enough
 from monitor.drift.runs import one_per_run
 from monitor.drift.stability import find_unusual_stretch
-from monitor.encoding.encoder import Encoder
+from monitor.encoders import new_encoder
+from monitor.encoding.base import BaseEncoder
+from monitor.encoding.supplied import SuppliedEncoder
 from monitor.identifiers import without_identifiers
+from monitor.inheritance import to_hand_down
 from monitor.lens.annotate import annotated
 from monitor.lens.reading import LensReader, choose
 from monitor.lens.setup import new_lens
 from monitor.observation import Batch
-from monitor.pinning import pin
 from monitor.rulebooks.annotations import Annotations
 from monitor.rulebooks.head import require_head
 from monitor.rulebooks.model import ModelRules
@@ -32,20 +34,20 @@ from monitor.sources import TRY_PEEK, Encoded, Images, open_source
 log = logging.getLogger(__name__)
 
 TOPIC_SAMPLE = 5000
-PROBES = 8
 
 
 def main(settings: FitSettings) -> int:
     with _new_folder(settings.out):
-        path = settings.class_attributes
+        path, given = settings.class_attributes, to_hand_down(settings)
         attributes = read_class_attributes(path) if path else None
-        source = open_source(settings, TOPIC_SAMPLE)
+        source = open_source(settings, TOPIC_SAMPLE, settings.model_version)
         require_enough(
             source.count if isinstance(source, Images) else len(source.batch.observations)
         )
-        encoder = Encoder.from_settings(settings.model, settings)
+        encoder = _encoder(source, settings)
+        has_model = not isinstance(encoder, SuppliedEncoder)
         numbers = [str(i) for i in range(encoder.class_count)]
-        classes = settings.classes or encoder.model.classes or numbers
+        classes = settings.classes or encoder.classes or numbers
         if len(classes) != encoder.class_count:
             raise InputError(
                 f"--classes has {len(classes)} names for the model's {encoder.class_count} classes"
@@ -53,17 +55,19 @@ def main(settings: FitSettings) -> int:
         require_head(settings.head, encoder.kernel_count)
         reader, lens = None, None
         if settings.wants_lens:
-            if isinstance(source, Encoded):
-                raise InputError(f"the lens reads images, and {settings.images} holds none")
+            if isinstance(source, Encoded) or not has_model:
+                where = settings.images or settings.topic
+                raise InputError(f"the lens reads images, and {where} holds none")
             model, lens = new_lens(settings, settings.device)
             reader = LensReader(model, encoder.spec.preprocessing)
             count = min(settings.lens_sample, source.count)
             log.info("the lens will read about %d images; a CPU reads a few in a second", count)
             baseline.write_lens(settings.out, lens)
-        batch, probes = _observe(source, encoder, reader, settings)
+        batch, kept = _observe(source, encoder, reader, settings)
         # Storing the probes runs the encoder again, which must not change what is said of it.
         spec = source.encoder if isinstance(source, Encoded) else encoder.spec
-        spec = spec.model_copy(update={"model": encoder.spec.model})
+        named = {"model": encoder.spec.model, "version": settings.model_version}
+        spec = spec.model_copy(update=named)
         frames = batch.observations[batch.observations.firsts()]
         require_enough(len(frames))
         distinct, longest_run = one_per_run(frames)
@@ -72,6 +76,7 @@ def main(settings: FitSettings) -> int:
         batch = replace(batch, observations=without_identifiers(distinct))
         if lens and settings.annotate:
             batch = replace(batch, observations=annotated(batch.observations, lens.prompts))
+        log.info("calibrating on %d images", len(distinct))
         reference = Reference(batch.observations, prompts=lens.prompts if lens else None)
         _warn_if_unstable(reference)
         thresholds = calibrate(reference, settings.suspicion_interval)
@@ -79,14 +84,22 @@ def main(settings: FitSettings) -> int:
         rules = ModelRules.fit(Annotations(reference.observations, attributes), classes, settings)
         if rules:
             baseline.write_rules(settings.out, rules)
-        origin = pin(settings.out, encoder, settings, probes)
-        baseline.seal(settings.out, spec, origin, classes, settings.suspicion_interval, longest_run)
+        origin = None
+        if has_model:
+            from monitor.pinning import pin
+
+            origin = pin(settings.out, encoder, settings)
+            if kept:
+                probes.write_probes(settings.out, encoder, kept)
+        interval = settings.suspicion_interval
+        baseline.seal(settings.out, spec, origin, classes, interval, longest_run, given)
     columns = {name for row in batch.observations.concepts for name in row}
     print(
         f"Wrote the baseline {settings.out}: {len(batch.observations)} images, {batch.skipped} "
-        f"skipped, {len(columns)} concept columns.\n"
-        f"It holds a copy of the weights and {len(probes)} of the reference images."
+        f"skipped, {len(columns)} concept columns."
     )
+    if has_model:
+        print(f"It holds a copy of the weights and {len(kept)} of the reference images.")
     if repeats:
         print(f"It leaves out {repeats} images that are copies or near-identical frames.")
     if (keys := len(regular_keys(reference.observations))) > 1:
@@ -117,23 +130,32 @@ def _new_folder(folder: Path) -> Iterator[None]:
         raise
 
 
+def _encoder(source: Images | Encoded, settings: FitSettings) -> BaseEncoder:
+    if isinstance(source, Images):
+        return new_encoder(source, settings)
+    if not source.encoder.taps:
+        return SuppliedEncoder(source.encoder)
+    made_with = {"engine": source.encoder.engine, "decoder": source.encoder.decoder}
+    encoder = new_encoder(Images([], 0), settings.model_copy(update=made_with))
+    encoder.spec.require_same(source.encoder, "--model", str(settings.images))
+    return encoder
+
+
 def _observe(
-    source: Images | Encoded, encoder: Encoder, lens: LensReader | None, settings: FitSettings
+    source: Images | Encoded, encoder: BaseEncoder, lens: LensReader | None, settings: FitSettings
 ) -> tuple[Batch, list[Record]]:
     """Return the reference's observations, and a few of its records to keep as probes."""
     if isinstance(source, Encoded):
-        encoder.spec.require_same(source.encoder, "--model", str(settings.images))
         return source.batch, []
     batches: list[Batch] = []
-    probes: list[Record] = []
+    kept: dict[int, Record] = {}
     for records, batch in source.encode(encoder):
         rows = choose(batch, settings.lens_sample / source.count)
         batches.append(lens.read(records, batch, rows) if lens else batch)
-        if not batch.skipped:
-            probes += [r for r in records if r.image is not None][: PROBES - len(probes)]
-    if not settings.images and not any(len(batch.observations) for batch in batches):
+        kept = probes.fewest(kept, records, batch)
+    if not settings.images and not kept:
         raise InputError(f"none of the {source.count} records is a usable image; {TRY_PEEK}")
-    return Batch.concatenate(batches), probes
+    return Batch.concatenate(batches), list(kept.values())
 
 
 def _warn_if_unstable(reference: Reference) -> None:

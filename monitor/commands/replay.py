@@ -35,7 +35,8 @@ def main(settings: ReplaySettings) -> int:
         raise InputError(f"--state {settings.state} is not a folder")
     if settings.export:
         settings.export.parent.mkdir(parents=True, exist_ok=True)
-    baseline, source = Baseline.load(settings.baseline), open_source(settings)
+    baseline = Baseline.load(settings.baseline)
+    source = open_source(settings, version=baseline.manifest.encoder.version)
     if baseline.lens and isinstance(source, Encoded) and settings.lens is not False:
         if settings.wants_lens:
             raise InputError(f"the lens reads images, and {settings.images} holds none")

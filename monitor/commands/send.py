@@ -1,22 +1,31 @@
 """`driftwhy send`."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
-from tqdm import tqdm
-
+from connectors.arrays import is_arrays, read_arrays
 from connectors.folder import read_folder
 from connectors.kafka.client import MissingTopicError
 from connectors.kafka.send import send
+from connectors.record import Record
+from monitor.progress import progress
 from monitor.settings.commands import SendSettings
 from monitor.sources import table_rows
 from monitor.topics import check_topics, cluster
 
 
 def main(settings: SendSettings) -> int:
-    records = read_folder(settings.images, table_rows(settings))
+    read = read_arrays if is_arrays(settings.images) and settings.images.is_file() else read_folder
+    records = read(settings.images, table_rows(settings))
     with suppress(MissingTopicError):  # the brokers may create it
         check_topics(settings)
-    with tqdm(records, unit=" images", disable=None, leave=False) as progress:
-        sent = send(cluster(settings), settings.topic, progress)
+    sent = send(cluster(settings), settings.topic, _counted(records))
     print(f"Sent {sent} images to {settings.topic}.")
     return 0
+
+
+def _counted(records: list[Record]) -> Iterator[Record]:
+    with progress(len(records)) as bar:
+        for record in records:
+            yield record
+            bar.update()

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from connectors.errors import BadRecordError
 from connectors.limits import MAX_PIXELS
-from connectors.record import Record, Scale, Tensor
+from connectors.record import Features, Record, Scale, Tensor
 from monitor.encoding.spec import Preprocessing
 from monitor.encoding.tensors import is_signed_unit, likely_scale, to_levels
 
@@ -23,10 +23,12 @@ class Picture(NamedTuple):
     scale: Scale | None = None  # of a tensor's values
 
 
-def picture(record: Record, how: Preprocessing) -> Picture:
+def picture(record: Record, how: Preprocessing | None) -> Picture:
     """Return any record's image in RGB, or raise `BadRecordError`. `how` undoes normalisation."""
     if record.problem:
         raise BadRecordError(record.problem)
+    if isinstance(record.image, Features) or not how:
+        raise BadRecordError("it holds an embedding, and no image")
     if isinstance(record.image, Tensor):
         levels, scale = to_levels(record.image, how)
         image = _on_white(Image.fromarray(levels[:, :, 0] if levels.shape[2] == 1 else levels))
@@ -44,6 +46,8 @@ def preview(record: Record) -> str:
     """Describe a record's image without the model, or raise `BadRecordError`."""
     if record.problem:
         raise BadRecordError(record.problem)
+    if isinstance(features := record.image, Features):
+        return f"embedding of {len(features.embedding)}, with {len(features.scores)} scores"
     if not isinstance(record.image, Tensor):
         return "image {}×{}".format(*decode(record.read()).size)
     values, scale = record.image.values, likely_scale(record.image)
@@ -61,7 +65,8 @@ def decode(data: bytes) -> Image.Image:
         image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        return _on_white(_eight_bits(ImageOps.exif_transpose(image)))
+        ImageOps.exif_transpose(image, in_place=True)
+        return _on_white(_eight_bits(image))
     except UnidentifiedImageError:
         raise BadRecordError(f"its {len(data)} bytes are not an image") from None
     except Image.DecompressionBombError:

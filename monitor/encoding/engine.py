@@ -1,22 +1,24 @@
-"""One forward pass: class probabilities, the embedding and the kernel norms."""
+"""The forward pass: class probabilities, the embedding and the kernel norms."""
 
-from typing import Any, NamedTuple
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from queue import SimpleQueue
 
 import numpy as np
 import torch
 
 from connectors.errors import InputError
+from monitor.encoding.base import Outputs
 from monitor.encoding.models import Model
-from monitor.encoding.preprocess import to_tensor
-from monitor.encoding.spec import Preprocessing, Taps
+from monitor.encoding.network import Network
+from monitor.encoding.preprocess import upload
+from monitor.encoding.spec import Precision, Preprocessing, Taps
 from monitor.encoding.squashing import find_squashing
-from monitor.encoding.taps import find_taps, first_tensor
+from monitor.encoding.taps import find_taps
+from monitor.encoding.tuning import tuned
 
-
-class Outputs(NamedTuple):
-    probabilities: np.ndarray
-    embeddings: np.ndarray
-    kernel_norms: np.ndarray
+log = logging.getLogger(__name__)
 
 
 def choose_device(name: str) -> torch.device:
@@ -29,7 +31,7 @@ def choose_device(name: str) -> torch.device:
 
 
 class Engine:
-    """Eager float32 inference.
+    """Checks the model, and after `tune` may be called from several threads.
 
     `taps` may also name just the layer, or be None to find both. With `multi_label` None, a model
     that ends in a sigmoid is taken to be one.
@@ -43,21 +45,22 @@ class Engine:
         device: torch.device,
         multi_label: bool | None,
     ) -> None:
-        self._module = model.module.to(device)
-        self._batch_sizes = model.batch_sizes
-        self._how = how
-        self._device = device
-        self._tapped: dict[str, torch.Tensor | None] = {}
         noise = np.random.default_rng(0).integers(256, size=(3, *how.size, len(how.mean)))
-        pixels = noise.astype(np.uint8) // np.array([1, 2, 8], dtype=np.uint8).reshape(3, 1, 1, 1)
+        dimmed = noise.astype(np.uint8) // np.array([1, 2, 8], dtype=np.uint8).reshape(3, 1, 1, 1)
+        self._examples = pixels = upload(dimmed, device)
+        self._most = float("inf")  # images in one pass, once memory has run out
+        self._idle: SimpleQueue[Network] = SimpleQueue()
+        plain = Network(model.module.to(device), how, model.batch_sizes, Taps(layer="", head=""))
         try:
             if not isinstance(taps, Taps):
-                taps = find_taps(self._module, self._batch(pixels[:1]), taps)
+                taps = find_taps(plain.module, plain.batch(pixels[:1]), taps)
+            if absent := {taps.layer, taps.head} - {None, *dict(plain.module.named_modules())}:
+                raise InputError(f"the model no longer has the layer {absent.pop()}; fit again")
             self.taps = taps
-            self._attach()
-            scores = self._run(pixels[:2])[0]
-            beside_another = self._run(pixels[::2])[0]
-            self._squashing = find_squashing(lambda: self._run(pixels[:2])[0])
+            self._plain = self.network = plain = replace(plain, taps=taps)
+            scores = plain(pixels[:2])[0]
+            beside_another = plain(pixels[::2])[0]
+            self._squashing = find_squashing(lambda: plain(pixels[:2])[0])
         except (RuntimeError, AssertionError, ValueError, TypeError) as error:
             raise InputError(
                 f"the model fails on {len(how.mean)}×{how.size[0]}×{how.size[1]} images; check "
@@ -75,56 +78,41 @@ class Engine:
         self.multi_label = multi_label and scores.shape[1] > 1
         if self.multi_label and self._squashing == "softmax":
             raise InputError("the model ends in a softmax; leave out --multi-label")
+        self.no_outputs = Outputs(*(part[:0] for part in self._outputs(*plain(pixels[:1]))))
 
-    def __call__(self, pixels: np.ndarray) -> Outputs:
-        scores, embeddings, norms = self._run(pixels)
+    def tune(self, weights: Precision, arithmetic: Precision, passes: int) -> None:
+        """Make it fast, and ready for so many `passes` at once."""
+        self.network = tuned(self._plain, self._examples[:2], weights, arithmetic)
+        self._idle = SimpleQueue()
+        self._idle.put(self.network)
+        with suppress(Exception):  # A module that cannot be copied takes its passes in turn.
+            for _ in range(passes - 1):
+                self._idle.put(self.network.replica())
+
+    def __call__(self, pixels: torch.Tensor) -> Outputs:
+        network = self._idle.get()
+        try:
+            results = self._within_memory(network, pixels)
+        finally:
+            self._idle.put(network)
+        return self._outputs(*results)
+
+    def _within_memory(self, network: Network, pixels: torch.Tensor) -> list[torch.Tensor]:
+        while True:
+            step = int(min(self._most, len(pixels)))
+            try:
+                parts = [network(part) for part in pixels.split(step)]
+                return [torch.cat(column) for column in zip(*parts, strict=True)]
+            except torch.OutOfMemoryError:
+                if step == 1:
+                    raise
+                self._most = step // 2
+                log.warning("out of memory; going on with %d images in a pass", self._most)
+
+    def _outputs(self, scores: torch.Tensor, *features: torch.Tensor) -> Outputs:
         if self.multi_label or scores.shape[1] == 1:
             scores = scores if self._squashing else scores.sigmoid()
             scores = scores if self.multi_label else torch.cat([1 - scores, scores], dim=1)
         elif self._squashing != "softmax":
             scores = scores.softmax(dim=1)
-        return Outputs(*(part.float().cpu().numpy() for part in (scores, embeddings, norms)))
-
-    def _attach(self) -> None:
-        def keep(name: str, value: Any) -> None:
-            tensor = first_tensor(value)
-            # Copied, because a later operation may work in place.
-            self._tapped[name] = None if tensor is None else tensor.clone()
-
-        modules = dict(self._module.named_modules())
-        if absent := {self.taps.layer, self.taps.head} - {None, *modules}:
-            raise InputError(f"the model no longer has the layer {absent.pop()}; fit again")
-        if self.taps.layer:
-            modules[self.taps.layer].register_forward_hook(lambda _, __, out: keep("layer", out))
-        if self.taps.head:
-            modules[self.taps.head].register_forward_pre_hook(lambda _, args: keep("head", args))
-
-    def _batch(self, pixels: np.ndarray) -> torch.Tensor:
-        """Normalise, and repeat images to fill the least batch that the model accepts."""
-        rows = np.arange(max(len(pixels), self._batch_sizes[0])) % len(pixels)
-        return to_tensor(pixels[rows], self._how, self._device)
-
-    @torch.inference_mode()
-    def _run(self, pixels: np.ndarray) -> list[torch.Tensor]:
-        step = int(min(len(pixels), self._batch_sizes[1]))
-        parts = []
-        for start in range(0, len(pixels), step):
-            batch = self._batch(pixels[start : start + step])
-            scores = first_tensor(self._module(batch))
-            if scores is None or scores.ndim > 2 or scores.shape[:1] != batch.shape[:1]:
-                raise InputError("the model must return a tensor with a row of scores per image")
-            parts.append([p[:step] for p in (scores.reshape(len(batch), -1), *self._features())])
-        return [torch.cat(column)[: len(pixels)] for column in zip(*parts, strict=True)]
-
-    def _features(self) -> tuple[torch.Tensor, torch.Tensor]:
-        layer, head = self._tapped.pop("layer", None), self._tapped.pop("head", None)
-        embedding = None if head is None else head.flatten(1)
-        if layer is not None and layer.ndim == 4:
-            if embedding is not None and layer.shape[1] != layer.shape[3] == embedding.shape[1]:
-                layer = layer.permute(0, 3, 1, 2)  # channels last, as in Swin
-            pooled = layer.mean(dim=(2, 3)) if embedding is None else embedding
-            return pooled, layer.abs().sum(dim=(2, 3))
-        if embedding is None:
-            assert layer is not None
-            embedding = layer.mean(dim=1) if layer.ndim == 3 else layer.flatten(1)
-        return embedding, embedding[:, :0]  # tokens and vectors have no kernels
+        return Outputs(*(part.cpu().numpy() for part in (scores, *features)))

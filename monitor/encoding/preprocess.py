@@ -56,10 +56,7 @@ def to_pixels(image: Image.Image, how: Preprocessing) -> np.ndarray:
         image = image.convert("L")
     if not how.resize:
         return np.atleast_3d(np.asarray(image.resize((width, height), resample)))
-    short = min(image.size)
-    wide = max(int(how.resize * image.width / short), width)
-    tall = max(int(how.resize * image.height / short), height)
-    left, top = round((wide - width) / 2), round((tall - height) / 2)
+    wide, tall, left, top = crop_of(*image.size, how)
     # Resizing only the part that is kept spares a thin strip from becoming a huge image.
     x, y = image.width / wide, image.height / tall
     right, bottom = min((left + width) * x, image.width), min((top + height) * y, image.height)
@@ -67,8 +64,25 @@ def to_pixels(image: Image.Image, how: Preprocessing) -> np.ndarray:
     return np.atleast_3d(np.asarray(kept))
 
 
+def crop_of(width: int, height: int, how: Preprocessing) -> tuple[int, int, int, int]:
+    """Return the scaled image's width and height, and the left and top of the part that is kept."""
+    wide = max(int(how.resize * width / min(width, height)), how.size[1])
+    tall = max(int(how.resize * height / min(width, height)), how.size[0])
+    return wide, tall, round((wide - how.size[1]) / 2), round((tall - how.size[0]) / 2)
+
+
+def upload(pixels: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Return a stack of `to_pixels` results on the device, with channels before height."""
+    batch = torch.from_numpy(pixels)
+    if device.type == "cuda":
+        batch = batch.pin_memory().to(device, non_blocking=True)
+    return batch.permute(0, 3, 1, 2)
+
+
+def normalise(pixels: torch.Tensor, how: Preprocessing) -> torch.Tensor:
+    mean, std = torch.tensor([how.mean, how.std], device=pixels.device)[:, :, None, None]
+    return (pixels / 255).sub_(mean).div_(std)
+
+
 def to_tensor(pixels: np.ndarray, how: Preprocessing, device: torch.device) -> torch.Tensor:
-    """Normalise a stack of `to_pixels` results on the device."""
-    batch = torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).contiguous()
-    mean, std = (torch.tensor(part, device=device).view(-1, 1, 1) for part in (how.mean, how.std))
-    return (batch / 255 - mean) / std
+    return normalise(upload(pixels, device).contiguous(), how)

@@ -1,12 +1,14 @@
 """Everything that decides which observation an image gives. Stored with what it produced."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from connectors.errors import InputError
 
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
+Precision = Literal["fp32", "bf16", "fp16"]
+Decoder = Literal["pillow", "device"]
 
 
 class Preprocessing(BaseModel):
@@ -36,29 +38,42 @@ class Taps(BaseModel):
 
 
 class EncoderSpec(BaseModel):
+    """Where records supply the embeddings, it has no preprocessing and no taps."""
+
     model_config = ConfigDict(frozen=True)
 
     model: str
-    weights_digest: str
-    preprocessing: Preprocessing
-    taps: Taps
-    engine: Literal["eager-fp32"] = "eager-fp32"
+    weights_digest: str  # or, for supplied embeddings, their width and the number of classes
+    preprocessing: Preprocessing | None
+    taps: Taps | None
+    # What the weights are rounded to. Format 1 wrote "eager-fp32".
+    engine: Annotated[Precision, BeforeValidator(lambda n: str(n).removeprefix("eager-"))] = "fp32"
+    decoder: Decoder = "pillow"
+    version: str | None = None  # the service's own name for these weights
     # If so, each probability is one label's sigmoid, and a row does not sum to one.
     multi_label: bool = False
     # Whether any image was scaled or cropped here, after its properties were measured.
     resized: bool = True
 
-    def require_same(self, other: "EncoderSpec", ours: str, theirs: str) -> None:
-        """Refuse observations from another encoder, which would itself look like drift."""
+    def difference(self, other: "EncoderSpec") -> str | None:
+        """Say how the other's observations would differ from ours, and so look like drift."""
         for words, field in (
-            ("weights", "weights_digest"),
+            ("weights" if self.taps or other.taps else "shape", "weights_digest"),
             ("preprocessing", "preprocessing"),
             ("layer", "taps"),
-            ("engine", "engine"),
+            ("--engine", "engine"),
+            ("--decoder", "decoder"),
             ("--multi-label", "multi_label"),
         ):
             if getattr(self, field) != getattr(other, field):
-                raise InputError(
-                    f"{theirs} and {ours} differ in {words} ({getattr(other, field)} against "
-                    f"{getattr(self, field)}); encode the images again with the same model"
-                )
+                return f"{words} ({getattr(other, field)} against {getattr(self, field)})"
+        if self.version and other.version and self.version != other.version:
+            return f"--model-version ({other.version} against {self.version})"
+        return None
+
+    def require_same(self, other: "EncoderSpec", ours: str, theirs: str) -> None:
+        if difference := self.difference(other):
+            raise InputError(
+                f"{theirs} and {ours} differ in {difference}; encode the images again with the "
+                "same model"
+            )

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from connectors.export import Suspect
-from connectors.record import Position
 from monitor.drift.incident import Window
 from monitor.explain.explainer import Explanation
 
@@ -42,5 +41,5 @@ class Suspects:
                 incident=window.incident.id,
                 key=images.keys[row],
                 time=None if np.isnan(images.times[row]) else float(images.times[row]),
-                position=Position(images.topics[row], *images.positions[row].tolist()),
+                position=images.position(row),
             )

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from connectors.errors import InputError
+from monitor.encoding.tuning import has_native
 
 BATCH = 16
 
@@ -65,8 +66,4 @@ class Lens:
 
 def _precision(device: torch.device) -> torch.dtype:
     """Use bfloat16 where it is fast. It moves embeddings by a hundredth of their spread."""
-    if device.type == "cuda":
-        fast = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        fast = torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if fast else torch.float32
+    return torch.bfloat16 if has_native(device, "bf16") else torch.float32

@@ -3,18 +3,20 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from connectors.errors import InputError
 from connectors.prompts import read_prompts
 from monitor.baseline import Baseline
-from monitor.encoding.engine import choose_device
 from monitor.lens.fitted import FittedLens
-from monitor.lens.model import Lens
 from monitor.lens.prompts import Prompts
 from monitor.lens.reading import LensReader
 from monitor.settings.analysis import AnalysisSettings, LensSettings
+
+if TYPE_CHECKING:
+    from monitor.lens.model import Lens
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +25,11 @@ DEFAULT = "google/siglip-base-patch16-224"
 MAX_DISTANCE = 0.1
 
 
-def new_lens(settings: LensSettings, device: str) -> tuple[Lens, FittedLens]:
+def new_lens(settings: LensSettings, device: str) -> tuple["Lens", FittedLens]:
     own = _own_prompts(settings)
     name = _located(settings.lens_model or DEFAULT)
     log.info("loading the lens %s, and embedding its prompts", name)
-    lens = Lens(name, choose_device(device))
+    lens = _load(name, device)
     return lens, FittedLens(name, lens.fingerprint(), Prompts.embed(own, lens.embed_texts))
 
 
@@ -43,7 +45,7 @@ def pinned_lens(
         return baseline.with_lens(None), None
     own = _own_prompts(settings)
     name = _located(settings.lens_model or fitted.model)
-    lens = Lens(name, choose_device(settings.device))
+    lens = _load(name, settings.device)
     found = lens.fingerprint()
     if found.shape != fitted.fingerprint.shape or (
         np.linalg.norm(found - fitted.fingerprint, axis=1).max() > MAX_DISTANCE
@@ -56,6 +58,14 @@ def pinned_lens(
         prompts = Prompts.embed(own, lens.embed_texts, known=fitted.prompts)
         baseline = baseline.with_lens(replace(fitted, prompts=prompts))
     return baseline, LensReader(lens, baseline.manifest.encoder.preprocessing)
+
+
+def _load(name: str, device: str) -> "Lens":
+    """Torch is imported here, since an analyser without a lens or a model does not need it."""
+    from monitor.encoding.engine import choose_device
+    from monitor.lens.model import Lens
+
+    return Lens(name, choose_device(device))
 
 
 def _own_prompts(settings: LensSettings) -> list[str]:

@@ -29,8 +29,10 @@ class FitSettings(LensSettings, AnnotationSettings, ModelSettings, SourceSetting
 
     positional = ("images",)
 
-    model: str
-    """timm:NAME, torchvision:NAME, hf:NAME, module:factory or a .pt2 file."""
+    old: File | None = Field(default=None, alias="from")
+    """An earlier baseline, whose settings and reference apply where no others are given."""
+    model_version: str | None = None
+    """The service's name for these weights. Records that name another are left out."""
     classes: Annotated[list[str], Listed] | None = None
     """The names of the model's outputs, as A,B,..."""
     out: File
@@ -184,7 +186,7 @@ class SendSettings(ConnectionSettings, TableSettings):
     positional = ("images",)
 
     images: File
-    """A folder of images."""
+    """A folder of images, or an .npz file of embeddings."""
     brokers: Brokers
     """Kafka, as HOST:PORT[,HOST:PORT...]."""
     topic: Topic

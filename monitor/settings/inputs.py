@@ -1,10 +1,10 @@
 """Settings that say which model to run, and on which images."""
 
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from monitor.encoding.spec import Interpolation
+from monitor.encoding.spec import Decoder, Interpolation, Precision
 from monitor.settings.base import (
     REPEATED,
     Brokers,
@@ -15,7 +15,7 @@ from monitor.settings.base import (
     Settings,
     Topics,
 )
-from monitor.settings.kafka import IgnoreSettings, PayloadSettings
+from monitor.settings.kafka import IgnoreSettings, Lower, PayloadSettings
 
 
 class EngineSettings(Settings):
@@ -23,8 +23,14 @@ class EngineSettings(Settings):
     """The model's state dict, as safetensors or PyTorch. With a baseline, it must match."""
     device: Device = "auto"
     """auto, cpu, cuda or cuda:N."""
-    batch_size: PositiveInt = 32
-    """Images per forward pass."""
+    engine: Annotated[Literal["auto", Precision], Lower] = "auto"
+    """auto, fp32, bf16 or fp16. With a baseline, it is checked against the fitted one."""
+    decoder: Annotated[Literal["auto", Decoder], Lower] = "auto"
+    """What decodes and scales JPEG files: auto, pillow or device."""
+    threads: PositiveInt | None = None
+    """By default the CPUs that this process may use."""
+    batch_size: PositiveInt | None = None
+    """Images per forward pass. By default 8 on a CPU, 32 for a small model, and 256 on a GPU."""
 
 
 class ModelSettings(EngineSettings):
@@ -57,7 +63,7 @@ class SourceSettings(PayloadSettings, TableSettings):
     needs_source: ClassVar[bool] = True
 
     images: File | None = None
-    """A folder of images, or a file from `encode`. Leave it out to read a topic."""
+    """A folder of images, an .npz file, or a file from `encode`. Leave it out to read a topic."""
     brokers: Brokers | None = None
     """Kafka, as HOST:PORT[,HOST:PORT...]."""
     topic: Annotated[Topics | None, REPEATED] = None
@@ -72,6 +78,11 @@ class SourceSettings(PayloadSettings, TableSettings):
     @property
     def has_source(self) -> bool:
         return bool(self.images or (self.brokers and self.topic))
+
+    @property
+    def reads_the_past(self) -> bool:
+        """Whether it reads what a topic holds already, which must then exist."""
+        return self.has_source and not self.images
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -55,8 +55,8 @@ class IgnoreSettings(Settings):
 
 
 class PayloadSettings(ConnectionSettings, IgnoreSettings):
-    payload: Annotated[Literal["raw", "json", "kserve", "seldon"], Lower] = "raw"
-    """What a record's value is: raw (an image), json, kserve or seldon."""
+    payload: Annotated[Literal["raw", "json", "kserve", "seldon", "embeddings"], Lower] = "raw"
+    """What a record's value is: raw (an image), json, kserve, seldon or embeddings."""
     image_from: str | None = None
     """The path to the image, such as frame.jpeg, or the name of a V2 request's input."""
     id_from: str | None = None

@@ -57,7 +57,8 @@ class BlindInTheDark(nn.Module):
 
 def encoder(model, **settings):
     name = model if isinstance(model, str) else f"{__name__}:{model.__name__}"
-    return Encoder.from_settings(name, ModelSettings(**{"size": [32], "device": "cpu"} | settings))
+    usual = {"size": [32], "device": "cpu", "engine": "fp32"}
+    return Encoder.from_settings(name, ModelSettings(**usual | settings))
 
 
 def tensors(made):

@@ -1,0 +1,20 @@
+"""Progress on standard error: a bar on a terminal, and elsewhere a line every half minute."""
+
+import sys
+
+from tqdm import tqdm
+
+LINE_EVERY_S = 30
+
+
+def progress(images: int) -> tqdm:
+    if sys.stderr.isatty():
+        return tqdm(total=images, unit=" images", leave=False)
+    return tqdm(
+        total=images,
+        leave=False,
+        delay=LINE_EVERY_S,
+        mininterval=LINE_EVERY_S,
+        maxinterval=LINE_EVERY_S,
+        bar_format="{n_fmt} of {total_fmt} images, {remaining} to go\n",
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.data import CACHE
 from connectors.status import Status
-from monitor.analyser import Analyser, Refit
+from monitor.analyser import Analyser
 from monitor.baseline import Baseline, Manifest
 from monitor.drift.calibration import calibrate
 from monitor.drift.reference import Reference
@@ -17,6 +17,7 @@ from monitor.encoding.spec import EncoderSpec
 from monitor.lens.prompts import Prompts
 from monitor.lens.reading import attention, choose
 from monitor.observation import Batch, Observations
+from monitor.refits import Refit
 from monitor.settings.analysis import AnalysisSettings
 
 

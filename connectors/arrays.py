@@ -19,7 +19,7 @@ def is_arrays(path: Path) -> bool:
 def read_arrays(path: Path, rows: list[Row] | None = None) -> list[Record]:
     """List the rows whose ids the table's `file` column names, or else all of them."""
     arrays = _load(path)
-    name = next((name for name in SCORES if name in arrays), None)
+    name: str | None = next((name for name in SCORES if name in arrays), None)
     if not name or "embeddings" not in arrays:
         raise InputError(
             f"{path} needs the arrays `embeddings` and `probabilities` or `logits`; it has "
@@ -27,7 +27,7 @@ def read_arrays(path: Path, rows: list[Row] | None = None) -> list[Record]:
         )
     embeddings, scores = (_matrix(path, arrays, which) for which in ("embeddings", name))
     columns = {name: arrays[name] for name in ("ids", "labels") if name in arrays}
-    for which, array in {name: scores, **columns}.items():
+    for which, array in [(name, scores), *columns.items()]:
         if array.shape[:1] != embeddings.shape[:1]:
             raise InputError(f"{path} has {len(embeddings)} embeddings, but not as many {which}")
     ids = columns.get("ids", np.arange(len(embeddings))).astype(str).ravel().tolist()

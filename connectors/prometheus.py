@@ -1,12 +1,11 @@
 """The status as Prometheus metrics."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Any
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+from prometheus_client.core import Metric
 
+from connectors.families import StreamCollector, by
 from connectors.status import (
     AntecedentStatus,
     IncidentStatus,
@@ -18,14 +17,12 @@ from connectors.status import (
 MAX_ANTECEDENTS = 10
 MAX_KEYS = 100
 
-Sample = tuple[dict[str, str], float]
 
-
-class StatusCollector(Collector):
+class StatusCollector(StreamCollector):
     """Renders one snapshot per scrape, so a series vanishes as soon as it stops being true."""
 
     def __init__(self, stream: str, status: Callable[[], Status]) -> None:
-        self._stream = stream
+        super().__init__(stream)
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
@@ -67,7 +64,7 @@ class StatusCollector(Collector):
             ("key_frozen", status.frozen_keys, "1 for a key whose picture no longer changes."),
             ("key_silent", status.silent_keys, "1 for a key that has stopped sending."),
         ):
-            yield self._gauge(name, meaning, _by("key", dict.fromkeys(keys[:MAX_KEYS], 1)))
+            yield self._gauge(name, meaning, by("key", dict.fromkeys(keys[:MAX_KEYS], 1)))
         if status.last_image_time is not None:
             yield self._gauge(
                 "last_image_timestamp_seconds",
@@ -80,9 +77,11 @@ class StatusCollector(Collector):
             "observed": status.images,
             "invalid": status.skipped,
             "filtered": status.filtered,
+            "sampled_out": status.sampled_out,
+            "other_model": status.other_model,
         }
         yield self._counter(
-            "images", "Records read, by what became of them.", _by("outcome", outcomes)
+            "images", "Records read, by what became of them.", by("outcome", outcomes)
         )
         yield self._gauge(
             "baseline_info",
@@ -92,8 +91,9 @@ class StatusCollector(Collector):
         yield self._gauge(
             "drift_score",
             "How far each signal is from the reference; 1 raises a suspicion.",
-            _by("signal", status.drift_scores),
+            by("signal", status.drift_scores),
         )
+        yield self._counter("incidents", "Incidents that have opened.", [({}, status.opened)])
         incidents = status.open_incidents
         yield self._gauge("incident_open", "1 while an incident is open.", [({}, bool(incidents))])
         yield self._gauge(
@@ -141,7 +141,7 @@ class StatusCollector(Collector):
         yield self._gauge(
             "severity",
             "1 for each severity that the open incident has reached.",
-            _by("severity", dict.fromkeys(incident.severities, 1)),
+            by("severity", dict.fromkeys(incident.severities, 1)),
         )
 
     def _impact(self, incident: IncidentStatus) -> Iterator[Metric]:
@@ -157,20 +157,18 @@ class StatusCollector(Collector):
             ("measured_accuracy", "measured_accuracy", accuracy, "Accuracy, by late labels."),
         ):
             values = {window: getattr(part, field) for window, part in parts.items() if part}
-            yield self._gauge(
-                f"{name}_ratio", meaning, _by("window", values | {"reference": usual})
-            )
+            yield self._gauge(f"{name}_ratio", meaning, by("window", values | {"reference": usual}))
 
     def _labels(self, labels: LabelStatus) -> Iterator[Metric]:
         outcomes = {"joined": labels.joined, "expired": labels.expired, "invalid": labels.invalid}
         yield self._counter(
-            "labels", "Late labels, by what became of them.", _by("outcome", outcomes)
+            "labels", "Late labels, by what became of them.", by("outcome", outcomes)
         )
         yield self._gauge("labels_waiting", "Labels without an image.", [({}, labels.waiting)])
         yield self._gauge(
             "label_accuracy_ratio",
             "Accuracy on the latest labelled images, and as it was.",
-            _by("window", {"stream": labels.accuracy, "reference": labels.reference_accuracy}),
+            by("window", {"stream": labels.accuracy, "reference": labels.reference_accuracy}),
         )
         yield self._gauge("label_drift", "1 while the error rate is raised.", [({}, labels.drift)])
 
@@ -215,20 +213,3 @@ class StatusCollector(Collector):
                 if frequency is not None
             ),
         )
-
-    def _gauge(self, name: str, meaning: str, samples: Iterable[Sample]) -> Metric:
-        return self._filled(GaugeMetricFamily(f"driftwhy_{name}", meaning), "", samples)
-
-    def _counter(self, name: str, meaning: str, samples: Iterable[Sample]) -> Metric:
-        return self._filled(CounterMetricFamily(f"driftwhy_{name}", meaning), "_total", samples)
-
-    def _filled(self, metric: Metric, suffix: str, samples: Iterable[Sample]) -> Metric:
-        for labels, value in samples:
-            metric.add_sample(
-                metric.name + suffix, {"stream": self._stream, **labels}, float(value)
-            )
-        return metric
-
-
-def _by(label: str, values: Mapping[Any, float | None]) -> list[Sample]:
-    return [({label: name}, value) for name, value in values.items() if value is not None]

@@ -1,7 +1,7 @@
 """The immutable snapshot that metrics, the API and the terminal all render."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 Verdict = Literal["pending", "explained", "tentative", "unexplained"]
@@ -106,10 +106,15 @@ class IncidentStatus:
     key: str | None = None  # if the drift is confined to one; shares are then of its images
     class_mix: tuple[str, ...] = ()  # the classes that moved, if nothing else has changed
     traffic: float = 1.0  # the share of the stream that it describes
+    timeline: tuple[tuple[int, float], ...] = ()  # an image's number, and the drift score there
 
     @property
     def severity(self) -> Severity:
         return self.severities[-1]
+
+    def to_json(self) -> dict[str, Any]:
+        document = asdict(replace(self, timeline=())) | {"severity": self.severity}
+        return {n: v for n, v in document.items() if n not in ("severities", "traffic", "timeline")}
 
 
 @dataclass(frozen=True)
@@ -130,14 +135,14 @@ class Status:
     frozen_keys: tuple[str, ...] = ()  # "" for images without a key
     silent_keys: tuple[str, ...] = ()
     last_image_time: float | None = None
+    sampled_out: int = 0
+    other_model: int = 0
+    opened: int = 0  # incidents, with those that are no longer listed
 
     @property
     def open_incidents(self) -> list[IncidentStatus]:
         return [incident for incident in self.incidents if incident.state == "open"]
 
     def to_json(self) -> dict[str, Any]:
-        document = asdict(self)
-        for incident in document["incidents"]:
-            incident["severity"] = incident.pop("severities")[-1]
-            del incident["traffic"]
-        return document
+        incidents = [incident.to_json() for incident in self.incidents]
+        return asdict(replace(self, incidents=())) | {"incidents": incidents}

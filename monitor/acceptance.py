@@ -7,8 +7,8 @@ from functools import partial
 from queue import SimpleQueue
 
 from connectors.errors import InputError
+from monitor.accepted import AcceptedDrifts
 from monitor.analyser import Analyser
-from monitor.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +19,13 @@ MIN_IMAGES = 100
 class Acceptance:
     """`accept` and `undo` wait for `serve`, and return what was done or raise `InputError`."""
 
-    def __init__(self, analyser: Analyser, store: Store) -> None:
-        self._analyser, self._store = analyser, store
+    def __init__(
+        self,
+        analyser: Analyser,
+        drifts: AcceptedDrifts,
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._analyser, self._drifts, self._on_change = analyser, drifts, on_change
         self._wishes: SimpleQueue[tuple[Callable[[], str], Future[str]]] = SimpleQueue()
 
     def accept(self, incident: str, key: str | None) -> str:
@@ -33,8 +38,9 @@ class Acceptance:
         while not self._wishes.empty():
             wish, answer = self._wishes.get()
             try:
-                answer.set_result(wish())
-                log.info("%s", answer.result())
+                log.info("%s", done := wish())
+                self._on_change()
+                answer.set_result(done)
             except InputError as error:
                 answer.set_exception(error)
             except OSError as error:
@@ -60,7 +66,7 @@ class Acceptance:
                 f"{MIN_IMAGES} to learn what they are like"
             )
         new = old.with_accepted([*old.accepted, images])
-        self._store.add(images)
+        self._drifts.add(images)
         self._analyser.rebase(new, accepted=incident if whole else None)
         return (
             f"Accepted {len(images)} images of incident {incident}. The baseline is now "
@@ -72,6 +78,6 @@ class Acceptance:
         if not old.accepted:
             raise InputError(f"the baseline {old.version} is as it was fitted")
         new = old.with_accepted(old.accepted[:-1])
-        self._store.undo()
+        self._drifts.undo()
         self._analyser.rebase(new, accepted=None)
         return f"The baseline is {new.version} again."

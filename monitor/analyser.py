@@ -1,23 +1,23 @@
 """Observations in, status out: the watcher and the explainer, joined."""
 
 import logging
-import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from connectors.status import IncidentStatus, LensStatus, Status
+from connectors.status import LensStatus, ModelRulebookStatus, Status
+from monitor.archive import Tree
 from monitor.baseline import Baseline
-from monitor.drift.incident import Incident, Window
+from monitor.drift.incident import Window
 from monitor.drift.watcher import Watcher
-from monitor.explain.explainer import Explainer, Explanation
 from monitor.impact.assessor import Assessor
 from monitor.impact.classes import Classes
 from monitor.mismatch import ConceptCheck
 from monitor.observation import Batch, Observations
+from monitor.refits import Refit, Refits
 from monitor.register import Register
 from monitor.rulebooks.watch import ModelWatch
 from monitor.settings.analysis import AnalysisSettings
@@ -28,14 +28,10 @@ log = logging.getLogger(__name__)
 FROZEN_FRAMES, FROZEN_RUNS = 150, 3
 # The images from which a key's share of the stream is taken.
 RECENT = 2000
+# The parts of the status that the watcher does not hold.
+CARRIED = ("skipped", "filtered", "sampled_out", "other_model", "last_image_time")
 
 Job = Callable[[], None]
-
-
-@dataclass(frozen=True)
-class Refit:
-    window: Window
-    explanation: Explanation
 
 
 class Analyser:
@@ -63,19 +59,16 @@ class Analyser:
             baseline.reference, baseline.thresholds, settings.refit_every, settings.min_effect
         )
         rules, classes = baseline.rules, Classes(baseline.manifest.classes)
-        self._extractor = settings.extractor
-        self._adopt(baseline)
         self._model = ModelWatch(rules, baseline.reference, classes.names) if rules else None
         watched = classes.named(settings.watch_classes)
         self.assessor = Assessor(baseline.reference.given, classes, label_memory, watched)
         self._concept_check = ConceptCheck(baseline.reference.observations)
         self._traffic: dict[str | None, float] = {}
         self._keys: deque[str | None] = deque(maxlen=RECENT)
-        self._schedule, self._on_refit = schedule, on_refit
-        self._register = Register(keep)
-        self._explanations: dict[str, Explanation] = {}
-        self._localised: tuple[str | None, Observations | None] = (None, None)  # by the last refit
-        self._last_refit_time: float | None = None
+        self._schedule, self.register = schedule, Register(keep)
+        self._refits = Refits(settings.extractor, self.assessor, self.register, on_refit)
+        self._adopt(baseline)
+        self._model_rulebook: ModelRulebookStatus | None = None
         lens = baseline.lens
         self._status = Status(
             baseline=baseline.version,
@@ -99,60 +92,108 @@ class Analyser:
         self._take(self._watcher.update(batch.observations))
         old, read = self._status, int(batch.observations.read.sum())
         times = batch.observations.times[~np.isnan(batch.observations.times)]
+        counts = {name: getattr(old, name) + count for name, count in batch.outcomes.items()}
         self._publish(
             replace(
                 old,
                 lens=old.lens and replace(old.lens, images=old.lens.images + read),
-                skipped=old.skipped + batch.skipped,
-                filtered=old.filtered + batch.filtered,
                 last_image_time=float(times[-1]) if len(times) else old.last_image_time,
+                **counts,
             )
         )
 
     def finish(self) -> None:
         """Refit once more, for a stream that has ended or paused."""
         self._take(self._watcher.flush())
+        self.review()
+
+    def review(self) -> None:
+        """Have the model rulebook read the latest images, which takes too long for a scrape."""
+
+        def job(model: ModelWatch) -> None:
+            self._model_rulebook = model.status(self._refits.localised)
+
+        if self._model:
+            self._schedule("the model rulebook", partial(job, self._model))
 
     def images_of(self, incident: str) -> Observations:
         for window in self._watcher.flush():
-            self._register.note(window)
-        return self._register.images_of(incident)
+            self.register.note(window)
+        return self.register.images_of(incident)
 
     def rebase(self, baseline: Baseline, accepted: str | None) -> None:
         """Go on with another version of the baseline, which ends all open incidents."""
-        self._register.end_all(self._watcher.images - 1, accepted)
+        self.register.end_all(self._watcher.images - 1, accepted)
         self._adopt(baseline)
         self._take(self._watcher.rebase(baseline.reference, baseline.thresholds))
         self._publish(replace(self._status, baseline=baseline.version))
 
     def progress(self) -> Status:
-        """Return the status without impact, labels and the model rulebook, which take time."""
-        explanations, traffic = self._explanations, self._traffic
-        incidents = tuple(
-            _describe(i, explanations.get(i.id), traffic.get(i.key, 1))
-            for i in self._register.incidents.values()
+        """Return the status without impact and labels, which take time."""
+        register, traffic = self.register, self._traffic
+        listed = register.incidents.values()
+        return replace(
+            self._status,
+            incidents=tuple(self._refits.describe(i, traffic.get(i.key, 1)) for i in listed),
+            opened=register.opened,
+            last_refit_time=self._refits.last_time,
+            model_rulebook=self._model_rulebook,
         )
-        return replace(self._status, incidents=incidents, last_refit_time=self._last_refit_time)
 
     def status(self) -> Status:
         status = self.progress()
         incidents = tuple(map(self.assessor.with_impact, status.incidents))
-        status = replace(status, incidents=incidents, labels=self.assessor.label_status())
-        if not self._model:
-            return status
-        name, localised = self._localised
-        is_current = any(incident.id == name for incident in status.open_incidents)
-        return replace(status, model_rulebook=self._model.status(localised if is_current else None))
+        return replace(status, incidents=incidents, labels=self.assessor.label_status())
+
+    def state(self) -> Tree:
+        """Return all that `restore` needs beside the register's ended windows."""
+        return {
+            "basis": self._basis,
+            "watcher": self._watcher.state(),
+            "register": self.register.state(),
+            "refits": self._refits.state(),
+            "assessor": self.assessor.state(),
+            "keys": list(self._keys),
+            "status": {name: getattr(self._status, name) for name in CARRIED},
+        }
+
+    def restore(self, state: Tree, windows: Mapping[str, Tree], settled: Collection[str]) -> None:
+        """Go on from a `state`, and refit all but the `settled` incidents.
+
+        Under another baseline only the counts and the history hold, and open incidents end.
+        """
+        watcher, is_same = self._watcher, state["basis"] == self._basis
+        self.register.restore(state["register"], windows if is_same else {})
+        self._refits.restore(state["refits"])
+        self.assessor.restore(state["assessor"], with_labels=is_same)
+        self._keys.extend(state["keys"])
+        if is_same:
+            watcher.restore(state["watcher"])
+        else:
+            log.warning("the state is of the baseline %s; watching afresh", state["basis"][0])
+            watcher.images, watcher.repeats, _ = state["watcher"]["counts"]
+            self.register.end_all(watcher.images - 1, accepted=None)
+        self._publish(replace(self._status, **state["status"]))
+        for name, window in self.register.ended_windows.items():
+            if name not in settled:
+                self._schedule(name, partial(self._refits.run, window))
+        self._take(watcher.flush())
+
+    @property
+    def _basis(self) -> list[str]:
+        """What the watcher's state is only valid for."""
+        baseline = self.baseline
+        prompts = baseline.lens.prompts.names if baseline.lens else []
+        return [baseline.version, *sorted(baseline.thresholds), *prompts]
 
     def _adopt(self, baseline: Baseline) -> None:
-        self.baseline, head = baseline, baseline.rules.head if baseline.rules else None
-        classes = baseline.manifest.classes
-        self._explainer = Explainer(baseline.reference, self._extractor, classes, head)
+        self.baseline = baseline
+        self._refits.adopt(baseline)
 
     def _take(self, windows: list[Window]) -> None:
         for window in windows:
-            self._register.note(window)
-            self._schedule(window.incident.id, partial(self._refit, window))
+            self.register.note(window)
+            self._schedule(window.incident.id, partial(self._refits.run, window))
 
     def _publish(self, status: Status) -> None:
         watcher, longest = self._watcher, self.baseline.manifest.longest_run
@@ -174,43 +215,3 @@ class Analyser:
             frozen_keys=frozen,
             silent_keys=silent,
         )
-
-    def _refit(self, window: Window) -> None:
-        name = window.incident.id
-        previous = self._explanations.get(name)
-        explanation = self._explainer.explain(window, previous)
-        # The severity comes before the verdict, or an alert could fire with the wrong one.
-        self.assessor.assess(window, explanation)
-        self.assessor.keep_only(self._register.incidents)
-        kept = {id: old for id, old in self._explanations.items() if id in self._register.incidents}
-        self._explanations = kept | {name: explanation}
-        self._localised = (name, window.observations[explanation.localised])
-        self._last_refit_time = time.time()
-        if not previous or _gist(explanation) != _gist(previous):
-            log.info("incident %s is %s", name, _gist(explanation))
-        self._on_refit(Refit(window, explanation))
-
-
-def _gist(explanation: Explanation) -> str:
-    return ": ".join([explanation.verdict, *(rule.text for rule in explanation.rules[:1])])
-
-
-def _describe(
-    incident: Incident, explanation: Explanation | None, traffic: float
-) -> IncidentStatus:
-    return IncidentStatus(
-        id=incident.id,
-        state=incident.state,
-        onset=incident.onset,
-        detected_at=incident.detected_at,
-        resolved_at=incident.resolved_at,
-        start_time=incident.start_time,
-        share=explanation.share if explanation else incident.share,
-        verdict=explanation.verdict if explanation else "pending",
-        rules=explanation.rules if explanation else (),
-        antecedents=explanation.antecedents if explanation else (),
-        examples=explanation.examples if explanation else (),
-        key=incident.key,
-        class_mix=explanation.class_mix if explanation else (),
-        traffic=traffic,
-    )

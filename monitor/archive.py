@@ -1,12 +1,14 @@
 """Arrays and JSON in one safetensors file. Reading one runs no code."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load, save
 
 from connectors.errors import InputError
 
@@ -18,6 +20,24 @@ FORMAT = 2
 
 def write(path: Path, kind: str, tree: Tree) -> None:
     """Write the file whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(pack(tree, {"driftwhy": f"{kind} {FORMAT}"}))
+    partial.replace(path)
+
+
+def read(path: Path, kind: str) -> Tree:
+    try:
+        with safe_open(path, "numpy") as file:
+            found, _, version = (file.metadata() or {}).get("driftwhy", "").rpartition(" ")
+            if found != kind:
+                raise InputError(f"{path} is not a driftwhy {kind} file")
+            check_format(path, int(version))
+            return _tree({name: file.get_tensor(name) for name in list(file.keys())})
+    except (SafetensorError, ValueError) as error:
+        raise InputError(f"{path} is not a driftwhy {kind} file, or is damaged: {error}") from None
+
+
+def pack(tree: Tree, metadata: dict[str, str] | None = None) -> bytes:
     arrays: dict[str, np.ndarray] = {}
 
     def lift_arrays(node: Tree, prefix: str) -> Tree:
@@ -32,24 +52,28 @@ def write(path: Path, kind: str, tree: Tree) -> None:
         return rest
 
     # The JSON goes in as a tensor because safetensors limits the size of its header.
-    document = json.dumps(lift_arrays(tree, ""), allow_nan=False).encode()
-    arrays["json"] = np.frombuffer(document, dtype=np.uint8)
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(save(arrays, metadata={"driftwhy": f"{kind} {FORMAT}"}))
-    partial.replace(path)
+    arrays["json"] = np.frombuffer(json.dumps(lift_arrays(tree, "")).encode(), dtype=np.uint8)
+    return save(arrays, metadata)
 
 
-def read(path: Path, kind: str) -> Tree:
-    try:
-        with safe_open(path, "numpy") as file:
-            found, _, version = (file.metadata() or {}).get("driftwhy", "").rpartition(" ")
-            if found != kind:
-                raise InputError(f"{path} is not a driftwhy {kind} file")
-            check_format(path, int(version))
-            arrays = {name: file.get_tensor(name) for name in list(file.keys())}
-        tree: Tree = json.loads(arrays.pop("json").tobytes())
-    except (SafetensorError, ValueError) as error:
-        raise InputError(f"{path} is not a driftwhy {kind} file, or is damaged: {error}") from None
+def unpack(data: bytes) -> Tree:
+    return _tree(load(data))
+
+
+def plain(kind: Any, value: Any) -> Any:
+    """Return dataclasses of this type as JSON values, which `typed` turns back."""
+    return _adapter(kind).dump_python(value, warnings=False)
+
+
+def typed(kind: Any, value: Any) -> Any:
+    return _adapter(kind).validate_python(value)
+
+
+_adapter = cache(TypeAdapter)
+
+
+def _tree(arrays: dict[str, np.ndarray]) -> Tree:
+    tree: Tree = json.loads(arrays.pop("json").tobytes())
     for name, array in arrays.items():
         *branches, leaf = name.split("/")[1:]
         node = tree

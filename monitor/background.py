@@ -4,6 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 
+from monitor.stopwatch import Stopwatch
+
 log = logging.getLogger(__name__)
 
 
@@ -13,7 +15,8 @@ class NewestOnly:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._next: dict[str, Callable[[], None]] = {}
-        self._closed = False
+        self._running: str | None = None
+        self._closed, self.stopwatch = False, Stopwatch()
         self._thread = threading.Thread(target=self._work, name="refit", daemon=True)
         self._thread.start()
 
@@ -21,6 +24,11 @@ class NewestOnly:
         with self._changed:
             self._next[name] = job
             self._changed.notify()
+
+    @property
+    def unfinished(self) -> set[str | None]:
+        with self._changed:
+            return {self._running, *self._next}
 
     def close(self) -> None:
         """Wait for the running job, and drop any that has not begun."""
@@ -32,11 +40,16 @@ class NewestOnly:
     def _work(self) -> None:
         while job := self._take():
             try:
-                job()
+                with self.stopwatch("refit"):
+                    job()
             except Exception:
                 log.exception("a refit failed; the last explanation stands")
 
     def _take(self) -> Callable[[], None] | None:
         with self._changed:
+            self._running = None
             self._changed.wait_for(lambda: self._next or self._closed)
-            return None if self._closed else self._next.pop(next(iter(self._next)))
+            if self._closed:
+                return None
+            self._running = next(iter(self._next))
+            return self._next.pop(self._running)

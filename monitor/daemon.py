@@ -2,30 +2,47 @@
 
 import logging
 import math
+import socket
+import sqlite3
 import threading
 import time
-from contextlib import ExitStack, closing
-
-from prometheus_client import CollectorRegistry, ProcessCollector
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from connectors.export import Suspect
-from connectors.kafka.live import LiveLabels, LiveTopic
+from connectors.health import Health, HealthCollector
+from connectors.kafka.live import LiveTopics
+from connectors.kafka.lookup import Lookup
+from connectors.labels import to_labels
 from connectors.prometheus import StatusCollector
-from connectors.record import Record
+from connectors.webhook import Webhook
 from monitor.acceptance import Acceptance
+from monitor.accepted import AcceptedDrifts
 from monitor.analyser import Analyser
 from monitor.background import NewestOnly
 from monitor.baseline import Baseline
+from monitor.credentials import token
+from monitor.encoders import baseline_encoder
 from monitor.impact.suspects import Suspects
 from monitor.lens.budget import BudgetedLens
 from monitor.lens.reading import attention
 from monitor.lens.setup import pinned_lens
+from monitor.live.checkpoints import Checkpoints
+from monitor.live.courier import Courier
+from monitor.live.encoded import EncodedIntake
+from monitor.live.events import Announcer
+from monitor.live.intake import Intake, Parcel
+from monitor.live.overload import Overload
+from monitor.live.process import settle
 from monitor.observation import Batch
-from monitor.pinning import pinned_encoder
 from monitor.settings.commands import RunSettings
 from monitor.spelling import Spelling
 from monitor.store import Store
 from monitor.topics import cluster, reader, topic_names
+from monitor.web.access import Access, is_loopback
+from monitor.web.gallery import Gallery
+from monitor.web.page import Pictures
+from monitor.web.routes import Routes
 from monitor.web.server import Server
 
 log = logging.getLogger(__name__)
@@ -34,82 +51,185 @@ INCIDENTS_KEPT = 100
 SUSPECTS_KEPT = 50_000
 # After this long without an image, those since the last refit are explained too.
 IDLE_S = 3
+# How often labels and events are looked for, and how often the model rulebook reads the stream.
+LOOK_EVERY_S, REVIEW_EVERY_S = 0.25, 10
 
 
 def serve(settings: RunSettings, stop: threading.Event) -> None:
-    stream = settings.stream or settings.topic
-    baseline, lens_reader = pinned_lens(Baseline.load(settings.baseline), settings)
-    encoder = pinned_encoder(baseline, settings)
-    store = Store(baseline, settings.state)
-    baseline = baseline.with_accepted(store.accepted())
-    spelling = Spelling(baseline.reference.observations)
-    suspects = Suspects(baseline.manifest.classes, SUSPECTS_KEPT)
     with ExitStack() as stack:
-        refits = stack.enter_context(closing(NewestOnly()))
-        analyser = Analyser(
-            baseline,
+        daemon = Daemon(settings, stack)
+        settle()
+        while not stop.is_set():
+            daemon.turn()
+        daemon.finish()
+
+
+class Daemon:
+    def __init__(self, settings: RunSettings, stack: ExitStack) -> None:
+        self._settings, self._stream = settings, settings.stream or settings.topic
+        self._own = lambda part: stack.enter_context(closing(part))
+        self._access = Access(settings.listen, token(settings.token, settings.token_file))
+        webhook_token = token(settings.webhook_token, settings.webhook_token_file)
+        self._page = _page_url(settings)
+        self._idle_at, self._look_at, self._review_at = math.inf, 0.0, 0.0
+
+        fitted = Baseline.load(settings.baseline)
+        self._store: Store = self._own(Store(settings.state))
+        if not settings.state:
+            log.warning("without --state, a restart forgets the incidents")
+        baseline, lens = pinned_lens(fitted, settings)
+        self._reader = reader(settings, baseline.manifest.encoder.version)
+        self._lookup: Lookup = self._own(Lookup(cluster(settings), self._reader))
+        self._gallery = Gallery(baseline, self._lookup.records)
+        self._lens: BudgetedLens | None = None
+        if lens:
+            self._lens = self._own(BudgetedLens(lens, settings.lens_budget, self._lookup.records))
+        self._analyse_with(baseline)
+        self._follow(baseline)
+        self._save()  # where it starts, which a crash must not lose
+        self._courier: Courier | None = None
+        if settings.webhook:
+            self._courier = self._own(
+                Courier(self._store, Webhook(settings.webhook, webhook_token))
+            )
+        self._listen()
+
+    def turn(self) -> None:
+        parcels, analyser = self._intake.poll(), self._analyser
+        if self._lens:
+            for parcel in parcels:
+                self._lens.put(parcel, attention(analyser.progress()))
+            parcels = list(self._lens.ready())
+        if parcels:
+            self._feed(parcels)
+        elif time.monotonic() > self._idle_at:
+            self._idle_at = math.inf
+            analyser.finish()
+        if time.monotonic() > self._look_at:
+            self._look_at = time.monotonic() + LOOK_EVERY_S
+            self._join_labels()
+            self._announce()
+        self._acceptance.serve()
+        if self._checkpoints.is_due:
+            self._save()
+
+    def finish(self) -> None:
+        self._refits.close()
+        self._save(wait=True)
+        log.info("stopped after %d images", self._analyser.progress().images)
+
+    def _analyse_with(self, baseline: Baseline) -> None:
+        settings, drifts = self._settings, AcceptedDrifts(baseline, self._settings.state)
+        self._spelling = Spelling(baseline.reference.observations)
+        self._suspects = suspects = Suspects(baseline.manifest.classes, SUSPECTS_KEPT)
+        self._refits: NewestOnly = self._own(NewestOnly())
+        self._analyser = analyser = Analyser(
+            baseline.with_accepted(drifts.load()),
             settings,
-            schedule=refits.submit,
+            schedule=self._refits.submit,
             on_refit=lambda refit: suspects.update(refit.window, refit.explanation),
             keep=INCIDENTS_KEPT,
             label_memory=settings.label_memory if settings.labels_topic else 0,
         )
-        kafka, start = (
-            cluster(settings),
-            (settings.group or f"driftwhy-{stream}", settings.from_beginning),
+        self._acceptance = Acceptance(analyser, drifts, on_change=self._save)
+        announcer = Announcer(self._stream, self._page, bool(settings.webhook))
+        self._checkpoints = Checkpoints(
+            self._store, analyser, suspects, announcer, settings.checkpoint_every
         )
-        topic = LiveTopic(kafka, topic_names(settings), reader(settings), *start)
-        stack.callback(topic.close)
-        labels, lens = None, None
-        if settings.labels_topic:
-            labels = stack.enter_context(
-                closing(LiveLabels(kafka, [settings.labels_topic], *start))
-            )
-        if lens_reader:
-            lens = stack.enter_context(closing(BudgetedLens(lens_reader, settings.lens_budget)))
 
-        registry = CollectorRegistry()
-        registry.register(StatusCollector(stream, analyser.status))
-        ProcessCollector(registry=registry)
+    def _follow(self, baseline: Baseline) -> None:
+        settings, progress = self._settings, self._checkpoints
+        are_embeddings = settings.payload == "embeddings"
+        encoder = None if settings.encoded else baseline_encoder(baseline, settings, are_embeddings)
 
-        def export(incident: str) -> list[Suspect]:
-            return [analyser.assessor.with_label(s) for s in suspects.all if s.incident == incident]
+        def follow(topics: list[str]) -> LiveTopics:
+            group = settings.group or f"driftwhy-{self._stream}"
+            start = settings.from_beginning, progress.offsets
+            followed: LiveTopics = self._own(LiveTopics(cluster(settings), topics, group, *start))
+            progress.advance(followed.start)
+            return followed
 
-        acceptance = Acceptance(analyser, store)
-        server = Server(
-            settings.listen,
-            registry,
-            analyser.status,
-            lambda: topic.consuming,
-            export,
-            acceptance,
+        self._topics = topics = follow(topic_names(settings))
+        self._labels = follow([settings.labels_topic]) if settings.labels_topic else None
+        overload = Overload(
+            settings.max_lag, lambda: sum(topics.pulse.lag(progress.offsets).values())
         )
-        stack.callback(server.close)
-        log.info("baseline %s; metrics at http://%s/metrics", baseline.version, settings.listen)
+        self._intake: Intake | EncodedIntake = self._own(
+            Intake(topics.messages, self._reader, encoder, overload)
+            if encoder
+            else EncodedIntake(topics.messages, baseline, overload, progress.marks)
+        )
 
-        idle_at = math.inf
+    def _listen(self) -> None:
+        stream, status, listen = self._stream, self._analyser.status, self._settings.listen
+        routes = Routes(
+            *(stream, self._access, self._acceptance, status, self._health),
+            *(self._export, self._store.history, self._pictures),
+        )
+        collectors = [StatusCollector(stream, status), HealthCollector(stream, self._health)]
+        self._own(Server(listen, collectors, lambda: self._topics.consuming, routes))
+        log.info("baseline %s; the page and /metrics are at http://%s", status().baseline, listen)
+        if not (self._access.has_token or is_loopback(listen)):
+            log.warning("without --token-file, pictures, the API and accept are off")
 
-        def analyse(records: list[Record], batch: Batch) -> None:
-            nonlocal idle_at
-            idle_at = time.monotonic() + IDLE_S
-            analyser.feed(spelling.apply(batch))
-            topic.done(records)
+    def _feed(self, parcels: list[Parcel]) -> None:
+        with self._intake.stopwatch("watch"):
+            batch = Batch.concatenate([parcel.batch for parcel in parcels])
+            self._analyser.feed(self._spelling.apply(batch))
+        for parcel in parcels:
+            self._checkpoints.advance(parcel.offsets, parcel.marks)
+        self._idle_at = time.monotonic() + IDLE_S
+        if time.monotonic() > self._review_at:
+            self._review_at = time.monotonic() + REVIEW_EVERY_S
+            self._analyser.review()
 
-        while not stop.is_set():
-            for records, batch in encoder.batches(topic.poll()):
-                if lens:
-                    lens.put(records, batch, attention(analyser.progress()))
-                for through in lens.ready() if lens else [(records, batch)]:
-                    analyse(*through)
-                acceptance.serve()
-                if stop.is_set():
-                    break
-            for through in lens.ready() if lens else []:
-                analyse(*through)
-            if time.monotonic() > idle_at:
-                idle_at = math.inf
-                analyser.finish()
-            if labels:
-                analyser.assessor.label(labels.poll())
-            acceptance.serve()
-    log.info("stopped after %d images", analyser.status().images)
+    def _join_labels(self) -> None:
+        if self._labels and (messages := self._labels.messages(wait_ms=1)):
+            self._analyser.assessor.label(label for m in messages for label in to_labels(m))
+            self._checkpoints.advance({(m.topic, m.partition): m.offset + 1 for m in messages})
+
+    def _announce(self) -> None:
+        for event in self._checkpoints.announce(self._refits.unfinished):
+            if self._settings.keep_pictures:
+                job = partial(self._keep_pictures, event.incident)
+                self._refits.submit(f"pictures of {event.incident}", job)
+
+    def _save(self, wait: bool = False) -> None:
+        with self._intake.stopwatch("checkpoint"):
+            is_stored = self._checkpoints.save()
+        for topics in filter(None, (self._topics, self._labels)) if is_stored else ():
+            topics.commit(self._checkpoints.offsets, wait)
+
+    def _export(self, incident: str) -> list[Suspect]:
+        own = (suspect for suspect in self._suspects.all if suspect.incident == incident)
+        return list(map(self._analyser.assessor.with_label, own))
+
+    def _pictures(self, incident: str) -> Pictures:
+        found = self._gallery.pictures(self._export(incident) if self._topics.pulse.up else [])
+        return found._replace(drifted=found.drifted or self._store.pictures(incident))
+
+    def _keep_pictures(self, incident: str) -> None:
+        with suppress(sqlite3.Error):  # which the checkpoints report
+            self._store.keep_pictures(incident, self._pictures(incident).drifted)
+
+    def _health(self) -> Health:
+        topics, progress, courier = self._topics, self._checkpoints, self._courier
+        has_state = bool(self._settings.state)
+        return Health(
+            kafka_up=topics.pulse.up,
+            lag=topics.pulse.lag(progress.offsets),
+            seconds=self._intake.stopwatch.seconds | self._refits.stopwatch.seconds,
+            expired=topics.expired,
+            store_up=progress.works if has_state else None,
+            checkpoint_time=progress.last_time if has_state else None,
+            webhook_pending=courier.pending if courier else None,
+            webhook_failures=courier.failures if courier else None,
+            page=self._page,
+        )
+
+
+def _page_url(settings: RunSettings) -> str:
+    if settings.external_url:
+        return settings.external_url.rstrip("/") + "/"
+    host, _, port = settings.listen.rpartition(":")
+    return f"http://{socket.gethostname() if host in ('', '0.0.0.0', '[::]') else host}:{port}/"

@@ -1,8 +1,10 @@
 """The incidents that the status lists, and the images of those that can still be accepted."""
 
 import logging
+from collections.abc import Mapping
 
 from connectors.errors import InputError
+from monitor.archive import Tree, plain, typed
 from monitor.drift.incident import Incident, Window
 from monitor.observation import Observations
 
@@ -22,6 +24,25 @@ class Register:
         self._keep = keep
         self._windows: dict[str, Window] = {}
         self.incidents: dict[str, Incident] = {}
+        self.opened = 0
+
+    @property
+    def ended_windows(self) -> dict[str, Window]:
+        """These no longer change. An open incident's window is in the watcher's state."""
+        return {id: w for id, w in self._windows.items() if self.incidents[id].state != "open"}
+
+    def state(self) -> Tree:
+        incidents = plain(list[Incident], list(self.incidents.values()))
+        return {"incidents": incidents, "opened": self.opened}
+
+    def restore(self, state: Tree, windows: Mapping[str, Tree]) -> None:
+        self.incidents = {i.id: i for i in typed(list[Incident], state["incidents"])}
+        self.opened = state["opened"]
+        self._windows = {
+            id: Window.from_tree(incident, windows[id])
+            for id, incident in self.incidents.items()
+            if id in windows
+        }
 
     def note(self, window: Window) -> None:
         self._list(window.incident)
@@ -50,6 +71,7 @@ class Register:
     def _list(self, incident: Incident) -> None:
         name = incident.id
         if name not in self.incidents:
+            self.opened += 1
             where = f" on {incident.key}" if incident.key else ""
             log.info("incident %s opened%s; it began at image %d", name, where, incident.onset)
         elif incident.state != "open":

@@ -1,40 +1,159 @@
-"""The state folder, which keeps the images of accepted drifts apart from the fitted baseline."""
+"""The state folder's database: the checkpoint, the incidents' events, and pictures if wanted."""
 
+import fcntl
 import logging
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
+from connectors.errors import InputError
 from monitor import archive
-from monitor.baseline import Baseline
-from monitor.observation import Observations
 
 log = logging.getLogger(__name__)
 
-NUMBER = "[0-9]" * 6
+FILE = "state.sqlite"
+EVENTS_KEPT = 10_000
+PICTURES_KEPT = 1000
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE checkpoint (part TEXT PRIMARY KEY, crc INTEGER, data BLOB);
+CREATE TABLE events (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT UNIQUE, incident TEXT, body TEXT, pending INTEGER
+);
+CREATE INDEX by_incident ON events (incident);
+CREATE INDEX by_pending ON events (number) WHERE pending;
+CREATE TABLE pictures (incident TEXT, id TEXT, jpeg BLOB, PRIMARY KEY (incident, id));
+PRAGMA user_version = {archive.FORMAT};
+COMMIT;
+"""
+
+
+class Event(NamedTuple):
+    id: str
+    incident: str
+    body: str  # JSON
+    pending: bool  # whether the webhook has yet to take it
+
+
+class _DamageError(Exception):
+    pass
 
 
 class Store:
-    """Each acceptance is a numbered file. One that is undone is renamed, and never deleted."""
+    """Any thread may use it. Without a folder it is in memory.
 
-    def __init__(self, baseline: Baseline, state: Path | None) -> None:
-        fitted = baseline.folder.resolve()
-        state = state or fitted.with_name(f"{fitted.name}.state")
-        self.folder = state / "accepted" / baseline.fitted_version
+    A write that fails raises `sqlite3.Error` and changes nothing.
+    """
 
-    def accepted(self) -> list[Observations]:
-        if files := self._files():
-            log.info("%d drifts have been accepted, in %s", len(files), self.folder)
-        elif any(self.folder.parent.glob(f"*/{NUMBER}.safetensors")):
-            log.warning("the drifts in %s were accepted for another baseline", self.folder.parent)
-        return [Observations.from_tree(archive.read(path, "accepted")) for path in files]
+    def __init__(self, folder: Path | None) -> None:
+        self.folder, self._lock, self._open = folder, threading.Lock(), ExitStack()
+        if folder:
+            self._claim(folder)
+        path = folder / FILE if folder else Path(":memory:")
+        try:
+            try:
+                self._connect(path)
+            except _DamageError as damage:
+                self._set_aside(path, damage)
+                self._connect(path)
+        except sqlite3.Error as error:
+            raise InputError(f"cannot use {path}: {error}") from None
 
-    def add(self, images: Observations) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        number = max((int(path.name[:6]) for path in self.folder.glob(f"{NUMBER}.*")), default=0)
-        archive.write(self.folder / f"{number + 1:06}.safetensors", "accepted", images.to_tree())
+    def checkpoint(self) -> dict[str, bytes]:
+        return dict(self._rows("SELECT part, data FROM checkpoint"))
 
-    def undo(self) -> None:
-        for latest in self._files()[-1:]:
-            latest.rename(latest.with_suffix(".undone"))
+    def save(self, parts: Mapping[str, bytes], kept: Collection[str], events: list[Event]) -> None:
+        """In one transaction: write these parts, drop all but those and the `kept`, add events."""
+        rows = [(name, zlib.crc32(data), data) for name, data in parts.items()]
+        with self._lock, self._db as db:
+            old = {name for (name,) in db.execute("SELECT part FROM checkpoint")}
+            db.executemany("DELETE FROM checkpoint WHERE part = ?", zip(old - {*kept, *parts}))
+            db.executemany("REPLACE INTO checkpoint VALUES (?, ?, ?)", rows)
+            db.executemany("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", events)
+            last = "(SELECT max(number) FROM events)"
+            dropped = f"FROM events WHERE number <= {last} - {EVENTS_KEPT}"
+            for (id,) in db.execute(f"SELECT id {dropped} AND pending"):
+                log.error("giving up on the event %s, as %d newer ones wait", id, EVENTS_KEPT)
+            db.execute(f"DELETE {dropped}")
 
-    def _files(self) -> list[Path]:
-        return sorted(self.folder.glob(f"{NUMBER}.safetensors"))
+    def history(self, incident: str) -> list[str]:
+        query = "SELECT body FROM events WHERE incident = ? ORDER BY number"
+        return [body for (body,) in self._rows(query, incident)]
+
+    def pending(self) -> list[tuple[str, str]]:
+        """Return the id and the body of the oldest events that wait for the webhook."""
+        return self._rows("SELECT id, body FROM events WHERE pending ORDER BY number LIMIT 100")
+
+    def count_pending(self) -> int:
+        return int(self._rows("SELECT count(*) FROM events WHERE pending")[0][0])
+
+    def mark_delivered(self, ids: Iterable[str]) -> None:
+        with self._lock, self._db as db:
+            db.executemany("UPDATE events SET pending = 0 WHERE id = ?", zip(ids))
+
+    def pictures(self, incident: str) -> dict[str, bytes]:
+        query = "SELECT id, jpeg FROM pictures WHERE incident = ? ORDER BY rowid"
+        return dict(self._rows(query, incident))
+
+    def keep_pictures(self, incident: str, pictures: Mapping[str, bytes]) -> None:
+        rows = [(incident, id, jpeg) for id, jpeg in pictures.items()]
+        with self._lock, self._db as db:
+            db.execute("DELETE FROM pictures WHERE incident = ?", [incident])
+            db.executemany("INSERT INTO pictures VALUES (?, ?, ?)", rows)
+            last = "(SELECT max(rowid) FROM pictures)"
+            db.execute(f"DELETE FROM pictures WHERE rowid <= {last} - {PICTURES_KEPT}")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+            self._open.close()
+
+    def _rows(self, query: str, *values: str) -> list:
+        with self._lock:
+            return self._db.execute(query, values).fetchall()
+
+    def _claim(self, folder: Path) -> None:
+        """The system lifts the lock when its owner dies."""
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = self._open.enter_context((folder / "lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._open.close()
+            raise InputError(f"another `driftwhy run` is using --state {folder}") from None
+        except OSError as error:
+            raise InputError(f"--state {folder} is not a writable folder: {error}") from None
+
+    def _connect(self, path: Path) -> None:
+        # The rollback journal, unlike WAL, is safe on network volumes.
+        self._db = db = sqlite3.connect(path, check_same_thread=False)
+        try:
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            archive.check_format(path, version)
+            if not version:
+                db.executescript(SCHEMA)
+            if (found := db.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
+                raise _DamageError(found)
+            for part, crc, data in db.execute("SELECT * FROM checkpoint"):
+                if not isinstance(data, bytes) or zlib.crc32(data) != crc:
+                    raise _DamageError(f"the checksum of {part!r} is wrong")
+        except sqlite3.DatabaseError as error:
+            if isinstance(error, sqlite3.OperationalError):  # a full disk, or no permission
+                raise
+            raise _DamageError(str(error)) from None
+
+    def _set_aside(self, path: Path, damage: _DamageError) -> None:
+        self._db.close()
+        name = f"damaged-{time.strftime('%Y%m%dT%H%M%S')}-"
+        for file in list(path.parent.glob(f"{FILE}*")):
+            file.rename(file.with_name(name + file.name))
+        log.error(
+            "%s is damaged (%.200s). It is kept as %s, and a new one starts at the group's offsets",
+            *(path, " ".join(str(damage).split()), name + FILE),
+        )

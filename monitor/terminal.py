@@ -29,6 +29,8 @@ def render(status: Status) -> str:
         )
     if labels and labels.invalid:
         lines.append(f"{labels.invalid} labels name no class, and accuracy leaves them out.")
+    if status.other_model:
+        lines.append(f"{status.other_model} records were from another model, and were left out.")
     if status.repeats:
         lines.append(
             f"{status.repeats} were so like the images before them that they did not count."

@@ -16,10 +16,11 @@ def thread_count(wanted: int | None) -> int:
     return wanted or cpu_count()
 
 
-def limit_libraries(threads: int) -> None:
+def limit_libraries(threads: int, kind: str | None = None) -> None:
     """Hold BLAS and OpenMP, which size their pools by the host, to so many threads."""
     for library in ThreadpoolController().lib_controllers:
-        library.set_num_threads(min(library.num_threads, threads))
+        if kind in (None, library.user_api):
+            library.set_num_threads(min(library.num_threads, threads))
 
 
 class InOrder(Generic[T]):

@@ -1,19 +1,18 @@
 """Kafka and its records, as the settings describe them."""
 
-from pathlib import Path
+import logging
 from typing import Any
 
-from pydantic import SecretStr
-
-from connectors.errors import InputError
-from connectors.kafka.client import Cluster
+from connectors.kafka.client import Cluster, MissingTopicError
 from connectors.kafka.options import client_option, tls_context
 from connectors.payloads.fields import steps
 from connectors.payloads.reader import Reader
-from connectors.table import read_text
+from monitor.credentials import password
 from monitor.settings.commands import SendSettings, TopicSettings
 from monitor.settings.inputs import SourceSettings
 from monitor.settings.kafka import PayloadSettings
+
+log = logging.getLogger(__name__)
 
 KafkaSettings = SourceSettings | TopicSettings | SendSettings
 
@@ -23,8 +22,8 @@ def cluster(settings: KafkaSettings) -> Cluster:
     given = dict(client_option(name, text) for name, text in settings.kafka_option)
     options: dict[str, Any] = {"security_protocol": "PLAINTEXT"}
     if settings.tls or settings.tls_ca or settings.tls_cert:
-        password = _secret(settings.tls_key_password, settings.tls_key_password_file)
-        context = tls_context(settings.tls_ca, settings.tls_cert, settings.tls_key, password)
+        secret = password(settings.tls_key_password, settings.tls_key_password_file)
+        context = tls_context(settings.tls_ca, settings.tls_cert, settings.tls_key, secret)
         context.check_hostname = given.get("ssl_check_hostname", True)
         options = {"security_protocol": "SSL", "ssl_context": context}
     if settings.sasl_mechanism:
@@ -32,7 +31,7 @@ def cluster(settings: KafkaSettings) -> Cluster:
             "security_protocol": f"SASL_{options['security_protocol']}",
             "sasl_mechanism": settings.sasl_mechanism,
             "sasl_plain_username": settings.sasl_username,
-            "sasl_plain_password": _secret(settings.sasl_password, settings.sasl_password_file),
+            "sasl_plain_password": password(settings.sasl_password, settings.sasl_password_file),
         }
     return Cluster(settings.brokers, options | given)
 
@@ -59,15 +58,16 @@ def check_topics(settings: KafkaSettings) -> None:
         kafka.partitions(consumer, topic_names(settings))
 
 
+def await_topics(settings: KafkaSettings, *names: str | None) -> None:
+    """Check the brokers as `check_topics` does, for a process that can wait for its topics."""
+    for topics in filter(None, names):
+        try:
+            check_topics(settings.model_copy(update={"topic": topics}))
+        except MissingTopicError as missing:
+            log.warning("%s; waiting for it", missing)
+
+
 def _named(source: str) -> tuple[str, str]:
     """Split [NAME=]WHERE. A field's concept is by default named as the path's last step."""
     name, _, where = (part.strip() for part in source.rpartition("="))
     return name or (where, *steps(where))[-1], where
-
-
-def _secret(given: SecretStr | None, file: Path | None) -> str | None:
-    if not file:
-        return given.get_secret_value() if given else None
-    if not (secret := read_text(file).rstrip("\n")):
-        raise InputError(f"the password file {file} is empty")
-    return secret

@@ -12,6 +12,7 @@ from monitor.drift.calibration import calibrate
 from monitor.drift.reference import Reference
 from tests import synthetic
 from tests.services.broker import create_topic, kafka
+from tests.services.drills import Stream
 from tests.services.processes import MissingProgramError
 from tests.services.security import Security
 
@@ -77,6 +78,19 @@ def demo_model(demo):
     """The flags that name the demo's model."""
     flags = "--model monitor.demo.model:build --size 48 --mean 0.5,0.5,0.5 --std 0.25,0.25,0.25"
     return [*flags.split(), "--weights", demo / "weights.safetensors"]
+
+
+@pytest.fixture(scope="session")
+def supplied(driftwhy, tmp_path_factory):
+    """A stream of embeddings with two drifts. A process that reads it starts without torch."""
+    folder = tmp_path_factory.mktemp("supplied")
+    reference = synthetic.save_arrays(synthetic.images(1500, 0), folder / "reference.npz")
+    result = driftwhy("fit", *reference, "--model-version", "v1", "--out", folder / "baseline")
+    assert result.status == 0, result.err
+    drifts = (None, synthetic.bearded_hats, None, None, synthetic.bearded_hats, None, None)
+    parts = (synthetic.images(450, seed, drift) for seed, drift in enumerate(drifts, 1))
+    records = synthetic.as_records(synthetic.stream(*parts))
+    return Stream(folder / "baseline", records, ("--payload", "embeddings"))
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from connectors.record import Features, Position, Record
 from monitor.observation import PROPERTIES, Observations, objects
 
 DIMENSIONS = 40
@@ -118,3 +120,21 @@ def video(batch, frames=30):
         column += random.normal(0, 0.15, column.shape)
     ids = objects(f"{id}/{i % frames}" for i, id in enumerate(runs.ids))
     return replace(runs, ids=ids, digests=random.integers(2**62, size=len(runs)))
+
+
+def as_records(batch):
+    """As a service that sends its own embeddings would."""
+    columns = zip(batch.ids, batch.embeddings, batch.probabilities, batch.keys, strict=True)
+    return [
+        Record(Position("", 0, i), id, Features(e, p, False), key, concepts=batch.concepts[i])
+        for i, (id, e, p, key) in enumerate(columns)
+    ]
+
+
+def save_arrays(batch, path):
+    """Write the embeddings and their table, and return the arguments that name them."""
+    ids = batch.ids.astype(str)
+    np.savez(path, embeddings=batch.embeddings, probabilities=batch.probabilities, ids=ids)
+    table = pd.DataFrame(batch.concepts.tolist()).assign(file=ids, key=batch.keys)
+    table.to_csv(path.with_suffix(".csv"), index=False)
+    return [path, "--table", path.with_suffix(".csv")]

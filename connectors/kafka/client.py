@@ -12,7 +12,11 @@ from connectors.errors import InputError
 from connectors.kafka.failures import ConnectionFailures
 from connectors.limits import MAX_RECORD_BYTES
 
+# For each topic and partition, the offset of the next message.
+Offsets = dict[tuple[str, int], int]
+
 TIMEOUT_MS = 10_000
+RECONNECT_MS = 5000
 # The client retries until its time is up, so a short try comes first: it is enough to be refused.
 BOOTSTRAP_MS = (1500, 7000)
 
@@ -26,6 +30,9 @@ CONSUMER = {
     "max_poll_records": 100_000,
     # A record that could not be received would stall its partition, instead of being refused.
     "receive_message_max_bytes": 2**31 - 1,
+    # New partitions and dead members of a group are noticed within seconds.
+    "metadata_max_age_ms": 30_000,
+    "session_timeout_ms": 10_000,
 }
 PRODUCER = {"acks": "all", "max_block_ms": TIMEOUT_MS, "max_request_size": MAX_RECORD_BYTES}
 
@@ -36,8 +43,8 @@ class Cluster:
     # kafka-python's settings. They may hold a password.
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
-    def consumer(self, group: str | None = None) -> KafkaConsumer:
-        return self._connect(KafkaConsumer, CONSUMER | {"group_id": group})
+    def consumer(self, group: str | None = None, **options: Any) -> KafkaConsumer:
+        return self._connect(KafkaConsumer, CONSUMER | {"group_id": group, **options})
 
     def producer(self) -> KafkaProducer:
         return self._connect(KafkaProducer, PRODUCER)
@@ -69,7 +76,11 @@ class Cluster:
 
     def _connect(self, kind: Any, defaults: Mapping[str, Any]) -> Any:
         given = {name: value for name, value in self.options.items() if name in kind.DEFAULT_CONFIG}
-        options = {"bootstrap_servers": self.brokers.split(","), "client_id": "driftwhy"}
+        options: dict[str, Any] = {
+            "bootstrap_servers": self.brokers.split(","),
+            "client_id": "driftwhy",
+        }
+        options |= {"reconnect_backoff_max_ms": RECONNECT_MS}
         failures = ConnectionFailures()
         for timeout in BOOTSTRAP_MS:
             try:

@@ -5,6 +5,7 @@ from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, Request, build_opener
 
 from connectors.errors import InputError
+from monitor.credentials import token
 from monitor.settings.commands import AcceptSettings
 
 PATIENCE_S = 600
@@ -15,11 +16,11 @@ LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 def main(settings: AcceptSettings) -> int:
     host, _, port = settings.listen.rpartition(":")
     wish = {"undo": True} if settings.undo else {"incident": settings.incident, "key": settings.key}
-    request = Request(
-        f"http://{LOOPBACK.get(host, host)}:{port}/api/accept",
-        json.dumps(wish).encode(),
-        {"Content-Type": "application/json"},
-    )
+    headers = {"Content-Type": "application/json"}
+    if secret := token(settings.token, settings.token_file):
+        headers["Authorization"] = f"Bearer {secret}"
+    url = f"http://{LOOPBACK.get(host, host)}:{port}/api/accept"
+    request = Request(url, json.dumps(wish).encode(), headers)
     try:
         with build_opener(ProxyHandler({})).open(request, timeout=PATIENCE_S) as response:
             print(response.read().decode().strip())

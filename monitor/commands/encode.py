@@ -3,12 +3,21 @@
 from connectors.errors import InputError
 from monitor.baseline import Baseline
 from monitor.encoders import baseline_encoder, new_encoder
+from monitor.live.process import ending_with_any_thread, stop_on_signals
+from monitor.live.replica import relay
 from monitor.observation import Batch
 from monitor.settings.commands import EncodeSettings
 from monitor.sources import TRY_PEEK, Encoded, open_source
+from monitor.topics import await_topics
 
 
 def main(settings: EncodeSettings) -> int:
+    if not settings.out:
+        stop = stop_on_signals()
+        await_topics(settings, settings.topic)
+        with ending_with_any_thread():
+            relay(settings, stop)
+        return 0
     if settings.out.exists():
         raise InputError(f"{settings.out} exists; choose another --out, or remove it")
     source = open_source(settings)

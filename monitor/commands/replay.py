@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from connectors.errors import InputError
 from connectors.export import to_csv
-from monitor.analyser import Analyser, Refit
+from monitor.accepted import AcceptedDrifts
+from monitor.analyser import Analyser
 from monitor.baseline import Baseline
 from monitor.drift.runs import Runs
 from monitor.drift.signals import BLOCK
@@ -16,11 +17,12 @@ from monitor.impact.suspects import Suspects
 from monitor.lens.reading import attention, choose
 from monitor.lens.setup import pinned_lens
 from monitor.observation import Batch
+from monitor.refits import Refit
 from monitor.settings.commands import ReplaySettings
 from monitor.sources import TRY_PEEK, Encoded, open_source
-from monitor.store import Store
 from monitor.stored import observe
 from monitor.terminal import render
+from monitor.web.report import Report
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +35,10 @@ def main(settings: ReplaySettings) -> int:
         raise InputError(f"{settings.export} exists; choose another --export, or remove it")
     if settings.state and not settings.state.is_dir():
         raise InputError(f"--state {settings.state} is not a folder")
-    if settings.export:
-        settings.export.parent.mkdir(parents=True, exist_ok=True)
+    if settings.report and settings.report.is_dir():
+        raise InputError(f"--report {settings.report} is a folder; name a file")
+    for file in filter(None, (settings.export, settings.report)):
+        file.parent.mkdir(parents=True, exist_ok=True)
     baseline = Baseline.load(settings.baseline)
     source = open_source(settings, version=baseline.manifest.encoder.version)
     if baseline.lens and isinstance(source, Encoded) and settings.lens is not False:
@@ -43,16 +47,18 @@ def main(settings: ReplaySettings) -> int:
         log.warning("going without the lens, since %s holds no images", settings.images)
         settings = settings.model_copy(update={"lens": False})
     baseline, lens = pinned_lens(baseline, settings)
-    baseline = baseline.with_accepted(Store(baseline, settings.state).accepted())
+    baseline = baseline.with_accepted(AcceptedDrifts(baseline, settings.state).load())
     runs, repeats = Runs(baseline.reference.likeness), []
     scores: dict[str, dict[str, float]] = defaultdict(dict)
     suspects = Suspects(baseline.manifest.classes, limit=None)
+    report = Report()
 
     def keep(refit: Refit) -> None:
         probabilities = refit.explanation.probabilities.tolist()
         ids = refit.window.observations.ids
         scores[refit.window.incident.id].update(zip(ids, probabilities, strict=True))
-        if settings.export:
+        report.note(refit)
+        if settings.export or settings.report:
             suspects.update(refit.window, refit.explanation)
 
     analyser = Analyser(baseline, settings, on_refit=keep, label_memory=LABEL_MEMORY)
@@ -66,9 +72,8 @@ def main(settings: ReplaySettings) -> int:
     status = analyser.status()
     if not status.images:
         hint = "" if settings.images else f"; {TRY_PEEK}"
-        raise InputError(
-            f"none of the {status.skipped + status.filtered} records is a usable image{hint}"
-        )
+        count = status.skipped + status.filtered + status.other_model
+        raise InputError(f"none of the {count} records is a usable image{hint}")
     if status.labels and not (status.labels.joined or status.labels.invalid):
         status = replace(status, labels=None)
     by_class = settings.images and settings.images.is_dir() and not settings.table
@@ -79,6 +84,11 @@ def main(settings: ReplaySettings) -> int:
         )
     if settings.export:
         settings.export.write_bytes(to_csv(suspects.all))
+    if settings.report:
+        name = settings.images.absolute().name if settings.images else str(settings.topic)
+        pictured = () if isinstance(source, Encoded) else source.records
+        page = report.html(name, baseline, status, suspects.all, pictured)
+        settings.report.write_text(page, encoding="utf-8", errors="backslashreplace")
     if settings.as_json:
         result = status.to_json()
         del result["last_refit_time"]  # the one value that would differ between replays

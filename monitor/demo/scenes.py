@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 SIDE = 48
+SHARE = 0.2  # of the scenes, while they drift
 CLASSES = ("car", "truck")
 PAINTS = {
     "red": (200, 40, 40),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from monitor.archive import Tree
 from monitor.observation import Observations
 
 
@@ -17,6 +18,7 @@ class Incident:
     key: str | None = None  # if the drift is confined to one
     state: str = "open"  # and then resolved, accepted or superseded
     resolved_at: int | None = None
+    timeline: tuple[tuple[int, float], ...] = ()  # an image's number, and the drift score there
 
     def ended(self, state: str, image: int) -> "Incident":
         return replace(self, state=state, resolved_at=image)
@@ -30,3 +32,13 @@ class Window:
     observations: Observations
     drifting: int  # how many of them came before the drift ended
     read: Observations | None = None  # the latest drifting images that the lens has read
+
+    def to_tree(self) -> Tree:
+        """Return it without its incident."""
+        read = None if self.read is None else self.read.to_tree()
+        return {"images": self.observations.to_tree(), "drifting": self.drifting, "read": read}
+
+    @classmethod
+    def from_tree(cls, incident: Incident, tree: Tree) -> "Window":
+        read = tree["read"] and Observations.from_tree(tree["read"])
+        return cls(incident, Observations.from_tree(tree["images"]), tree["drifting"], read)

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from monitor.archive import Tree
+from monitor.archive import Tree, typed
 from monitor.drift.attribution import drifted_keys
 from monitor.drift.calibration import Thresholds
 from monitor.drift.confirmation import FREEZE_EVERY, TRIAL_IMAGES, Trial
@@ -30,6 +30,8 @@ LOOKBACK = 160
 SHARE_IMAGES = 1000
 # A trial replaces the witness when it draws this many times the evidence from the same images.
 STRONGER = 1.5
+# The blocks before an incident that its timeline shows, and the most points that it has.
+TIMELINE_BEFORE, TIMELINE_POINTS = 50, 200
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Tracker:
         self._trials: list[Trial] = []
         self._witness: Witness | None = None
         self._refit_at = 0  # counted in the images that it has seen
+        self._timeline: list[tuple[int, float]] = []
         self.incident: Incident | None = None  # the open one
 
     @property
@@ -73,6 +76,7 @@ class Tracker:
         self._seen += len(numbers)
         for name, view in views.items():
             self.detectors[name].update(self._signals[name].update(view))
+        self._trace(int(numbers[-1]))
         if self._suspect_since is not None:
             self._localise(int(numbers[0]))
         elif fired := self._fired:
@@ -124,6 +128,15 @@ class Tracker:
     @property
     def _fired(self) -> list[str]:
         return [name for name, detector in self.detectors.items() if detector.drift_detected]
+
+    def _trace(self, image: int) -> None:
+        points = self._timeline
+        points.append((image, round(float(max(d.score for d in self.detectors.values())), 3)))
+        if self._suspect_since is None:
+            del points[:-TIMELINE_BEFORE]
+        elif len(points) > TIMELINE_POINTS:
+            gaps = [after[0] - before[0] for before, after in zip(points, points[2:], strict=False)]
+            del points[1 + gaps.index(min(gaps))]
 
     def _localise(self, since: int) -> None:
         for block in self.history.blocks(since):
@@ -216,6 +229,7 @@ class Tracker:
         return self._cut(incident, self.history.end)
 
     def _cut(self, incident: Incident, ended: int) -> Window:
+        incident = replace(incident, timeline=tuple(self._timeline))
         observations = self.history.observations(incident.onset)
         drifting = max(len(observations) - self.history.count(ended), 0)
         if not self._read:
@@ -249,6 +263,7 @@ class Tracker:
             "history": self.history.state(),
             "read": self._read.state(),
             "counts": [self._seen, self._suspect_since, self._refit_at],
+            "timeline": list(self._timeline),
             "trials": {str(i): asdict(trial) for i, trial in enumerate(self._trials)},
             "witness": self._witness and asdict(self._witness),
             "incident": self.incident and asdict(self.incident),
@@ -263,7 +278,8 @@ class Tracker:
         self.history.restore(state["history"])
         self._read.restore(state["read"])
         self._seen, self._suspect_since, self._refit_at = state["counts"]
+        self._timeline = [(image, score) for image, score in state["timeline"]]
         self._trials = [Trial(**state["trials"][str(i)]) for i in range(len(state["trials"]))]
         witness = state["witness"]
         self._witness = witness and Witness(**{**witness, "trial": Trial(**witness["trial"])})
-        self.incident = state["incident"] and Incident(**state["incident"])
+        self.incident = state["incident"] and typed(Incident, state["incident"])

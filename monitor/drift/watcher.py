@@ -115,7 +115,7 @@ class Watcher:
     def state(self) -> Tree:
         """Return all that `restore` needs, as arrays and JSON."""
         return {
-            "counts": [self.images, self.repeats],
+            "counts": [self.images, self.repeats, self._setup.generation],
             "runs": self.runs.state(),
             "presence": self.presence.state(),
             "pending": self._pending.to_tree(),
@@ -126,7 +126,9 @@ class Watcher:
 
     def restore(self, state: Tree) -> None:
         """Continue from the `state` of a watcher with the same reference."""
-        self.images, self.repeats = state["counts"]
+        self.images, self.repeats, generation = state["counts"]
+        self._setup = replace(self._setup, generation=generation)
+        self._shared = Tracker(self._setup)
         self.runs.restore(state["runs"])
         self.presence.restore(state["presence"])
         self._pending, self._numbers = Observations.from_tree(state["pending"]), state["numbers"]

@@ -86,7 +86,7 @@ class BaseEncoder(ABC):
     def encode(self, records: Sequence[Record]) -> Batch:
         """Observe the records. One that cannot be is logged and counted."""
         wanted = [record for record in records if record.image is not None]
-        passed = Counter(record.passed for record in records if record.image is None)
+        passed = Counter[str](record.passed for record in records if record.image is None)
         for record in (record for record in records if record.passed == "other_model"):
             self._skip(record.place, str(record.problem))
         starts = range(0, len(wanted) or 1, self.batch_size)

@@ -27,9 +27,10 @@ def picture(record: Record, how: Preprocessing | None) -> Picture:
     """Return any record's image in RGB, or raise `BadRecordError`. `how` undoes normalisation."""
     if record.problem:
         raise BadRecordError(record.problem)
-    if isinstance(record.image, Features) or not how:
+    if isinstance(record.image, Features):
         raise BadRecordError("it holds an embedding, and no image")
     if isinstance(record.image, Tensor):
+        assert how
         levels, scale = to_levels(record.image, how)
         image = _on_white(Image.fromarray(levels[:, :, 0] if levels.shape[2] == 1 else levels))
         # A model that normalises for itself takes values from 0 to 1, so those are its input.

@@ -1,7 +1,7 @@
 """A refit: from a frozen window to rules, ranked antecedents and a verdict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from monitor.drift.incident import Window
 from monitor.drift.localiser import Features
 from monitor.drift.reference import Reference
 from monitor.drift.views import View
-from monitor.explain.study import Result, Study, top_share
+from monitor.explain.study import Precedent, Study, top_share
 from monitor.explain.table import build_table
 from monitor.lens.concepts import LensConcepts
 from monitor.observation import Observations
@@ -24,18 +24,28 @@ MIN_READ = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Explanation:
+class Summary:
+    """The part of an explanation that outlasts its window."""
+
     verdict: Verdict
     share: float
     rules: tuple[RuleStatus, ...]
-    covers: tuple[np.ndarray, ...]  # for each rule, the digests of the images that satisfy it
     antecedents: tuple[AntecedentStatus, ...]
     examples: tuple[str, ...]  # ids of the images that are most surely drifted
+    class_mix: tuple[str, ...]  # the classes that moved, if nothing else has changed
+    precedents: tuple[Precedent, Precedent]  # on all images, and on those that the lens has read
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation(Summary):
+    covers: tuple[np.ndarray, ...]  # for each rule, the digests of the images that satisfy it
     probabilities: np.ndarray  # of being drifted, for each image of the window
     localised: np.ndarray  # the rows of the window that are taken to have drifted
-    results: tuple[Result, Result | None]  # on all images, and on those that the lens has read
     compared: np.ndarray  # the class probabilities of reference images from the same contexts
-    class_mix: tuple[str, ...]  # the classes that moved, if nothing else has changed
+
+    @property
+    def summary(self) -> Summary:
+        return Summary(*(getattr(self, field.name) for field in fields(Summary)))
 
 
 class Explainer:
@@ -67,8 +77,8 @@ class Explainer:
                 extractor,
             )
 
-    def explain(self, window: Window, previous: Explanation | None) -> Explanation:
-        earlier = previous.results if previous else (None, None)
+    def explain(self, window: Window, previous: Summary | None) -> Explanation:
+        earlier = previous.precedents if previous else (Precedent(), Precedent())
         images, read = window.observations, window.read
         best = plain = self._all.run(images, window.drifting, earlier[0])
         verdict, share, probabilities, lensed = (
@@ -97,14 +107,14 @@ class Explainer:
             verdict,
             share,
             best.rules,
-            best.covers,
             _with_key(best.antecedents, window.incident.key),
             tuple(images.ids[surest]),
+            tuple(self._classes[number] for number in best.class_mix),
+            (plain.precedent, lensed.precedent if lensed else Precedent()),
+            best.covers,
             probabilities,
             rows[top_share(probabilities[rows], share)],
-            (plain, lensed),
             plain.compared,
-            tuple(self._classes[number] for number in best.class_mix),
         )
 
 

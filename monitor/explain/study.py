@@ -24,6 +24,15 @@ from rules.rates import count, rate
 from rules.rulebook import coverage
 
 
+@dataclass(frozen=True)
+class Precedent:
+    """What keeps the next refit from changing its mind without cause."""
+
+    wordings: tuple[Wording, ...] = ()
+    ranking: tuple[str, ...] = ()
+    was_class_mix: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     verdict: Verdict
@@ -36,6 +45,11 @@ class Result:
     probabilities: np.ndarray  # of being drifted, for each image
     compared: np.ndarray  # the class probabilities of the reference images that were compared
     class_mix: tuple[int, ...]  # the classes that moved, if nothing else has changed
+
+    @property
+    def precedent(self) -> Precedent:
+        ranking = tuple(antecedent.text for antecedent in self.antecedents)
+        return Precedent(self.wordings, ranking, bool(self.class_mix))
 
 
 class Study:
@@ -56,7 +70,7 @@ class Study:
         digests = self._reference.digests[rows]
         return CrossFitter(self._described.values[rows], digests, digests % 2 == 1)
 
-    def run(self, observations: Observations, drifting: int, previous: Result | None) -> Result:
+    def run(self, observations: Observations, drifting: int, previous: Precedent) -> Result:
         """Explain the first `drifting` observations, and score them all."""
         rows = observations[:drifting].firsts()
         images, described = observations[rows], self._describe(observations)
@@ -70,12 +84,12 @@ class Study:
 
         table = self._build_table(images, reference)
         proposed = candidates(table, drifted, self._extractor)
-        rulebook = select_rules(table, proposed, previous.wordings if previous else ())
+        rulebook = select_rules(table, proposed, previous.wordings)
         now, before = (coverage(rulebook.rules, t) for t in (table.window, table.reference))
         mix = ClassMix.find(
             images.probabilities, reference.probabilities, self._described.contexts[alike]
         )
-        again = bool(previous and previous.class_mix)
+        again = previous.was_class_mix
         moved: tuple[int, ...] = ()
         if (
             mix
@@ -110,9 +124,7 @@ class Study:
         verdict = judge(findings)
         verdict = "explained" if moved and verdict != "pending" else verdict
         share = findings.covered if verdict == "explained" else max(share, findings.covered)
-        order = steady_ranking(
-            rulebook, table, [a.text for a in previous.antecedents] if previous else []
-        )
+        order = steady_ranking(rulebook, table, previous.ranking)
         tables = table.window, table.window[drifted], table.reference
         return Result(
             verdict,

@@ -11,6 +11,7 @@ import numpy as np
 from connectors.export import Suspect
 from connectors.labels import Label
 from connectors.status import Impact, IncidentStatus, LabelStatus, Severity
+from monitor.archive import Tree, plain, typed
 from monitor.drift.incident import Window
 from monitor.explain.explainer import Explanation
 from monitor.impact.classes import UNKNOWN, Classes
@@ -139,6 +140,27 @@ class Assessor:
                 drift_score=self._errors.detector.score,
                 drift=self._errors.detector.drift_detected,
             )
+
+    def state(self) -> Tree:
+        with self._lock:
+            return {
+                "cases": plain(list[tuple[str, _Case]], list(self._cases.items())),
+                "ledger": self._ledger.state(self._tallies),
+                "errors": self._errors.state(),
+                "invalid": self._invalid,
+            }
+
+    def restore(self, state: Tree, with_labels: bool) -> None:
+        """Labels are of no use once the predictions are another model's."""
+        self._cases = dict(typed(list[tuple[str, _Case]], state["cases"]))
+        if with_labels and self._memory:
+            self._ledger.restore(state["ledger"], self._tallies)
+            self._errors.restore(state["errors"])
+            self._invalid = state["invalid"]
+
+    @property
+    def _tallies(self) -> list[Tally]:
+        return [tally for case in self._cases.values() for _, tally in case.parts.values()]
 
     def _join(self, label: Label) -> None:
         truth = self._classes.number(label.text)

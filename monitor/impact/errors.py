@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from monitor.archive import Tree
 from monitor.drift.detector import AnchoredDetector
 from monitor.drift.signals import BLOCK, EventRates
 from monitor.drift.views import View
@@ -22,6 +23,7 @@ class ErrorWatch:
         self.joined = 0
         self._pending: list[bool] = []
         self._rates: EventRates | None = None
+        self._anchored_on: np.ndarray | None = None
         if reference is not None:
             self._anchor(reference)
 
@@ -35,8 +37,25 @@ class ErrorWatch:
             else:
                 self._anchor(block)
 
+    def state(self) -> Tree:
+        return {
+            "detector": [self.detector.score, self.detector.drift_detected],
+            "joined": self.joined,
+            "pending": list(self._pending),
+            "anchor": self._anchored_on,
+            "rates": self._rates and {"memory": self._rates.memory, "mix": self._rates.mix},
+        }
+
+    def restore(self, state: Tree) -> None:
+        self.detector.restore(*state["detector"])
+        self.joined, self._pending = state["joined"], state["pending"]
+        if state["rates"]:
+            self._anchor(state["anchor"])
+            assert self._rates
+            self._rates.memory, self._rates.mix = state["rates"]["memory"], state["rates"]["mix"]
+
     def _anchor(self, right: np.ndarray) -> None:
-        self.reference_accuracy = float(right.mean())
+        self._anchored_on, self.reference_accuracy = right, float(right.mean())
         self._rates = EventRates(_errors(right), paired=0, horizon=HORIZON)
 
 

@@ -1,8 +1,10 @@
 """Predictions and labels, joined by id in whichever order they arrive."""
 
 from collections import OrderedDict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+from monitor.archive import Tree
 
 RECENT = 1000
 
@@ -89,6 +91,32 @@ class Ledger:
             if (entry := self._images.get(id)) and tally not in entry.tallies:
                 entry.tallies += (tally,)
                 entry.count([tally], +1)
+
+    def state(self, tallies: Sequence[Tally]) -> Tree:
+        """Of the tallies that images count in, only these are kept."""
+        numbers, entries = {tally: n for n, tally in enumerate(tallies)}, self._images.values()
+        return {
+            "ids": list(self._images),
+            "predicted": [entry.predicted for entry in entries],
+            "truth": [entry.truth for entry in entries],
+            "counted": [
+                (row, numbers[tally])
+                for row, entry in enumerate(entries)
+                for tally in entry.tallies
+                if tally in numbers
+            ],
+            "early": list(self._early.items()),
+            "recent": [(entry.predicted, entry.truth) for entry in self._recent],
+            "expired": self.expired,
+        }
+
+    def restore(self, state: Tree, tallies: Sequence[Tally]) -> None:
+        entries = list(map(_Entry, state["predicted"], state["truth"]))
+        for row, number in state["counted"]:
+            entries[row].tallies += (tallies[number],)
+        self._images = OrderedDict(list(zip(state["ids"], entries, strict=True))[-self._size :])
+        self._early, self.expired = OrderedDict(state["early"]), state["expired"]
+        self._recent.extend(_Entry(*pair) for pair in state["recent"])
 
     def _pair(self, entry: _Entry) -> bool:
         self._recent.append(entry)

@@ -42,7 +42,8 @@ class Lens:
     def embed_images(self, images: Iterable[Image.Image]) -> np.ndarray:
         remaining = iter(images)
         parts = iter(lambda: list(islice(remaining, BATCH)), [])
-        return np.vstack([self._run("get_image_features", images=part) for part in parts])
+        embeddings = [self._run("get_image_features", images=part) for part in parts]
+        return np.vstack(embeddings) if embeddings else np.zeros((0, 0), np.float32)
 
     def fingerprint(self) -> np.ndarray:
         """Return embeddings of fixed patterns, by which another copy of this model is known."""

@@ -1,12 +1,15 @@
 """Which images the lens reads, and reading them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL.Image import Image
 
-from connectors.record import Position, Record
+from connectors.errors import BadRecordError
+from connectors.record import Record
 from connectors.status import Status
 from monitor.drift.history import HISTORY
 from monitor.encoding.decode import picture
@@ -38,13 +41,20 @@ def choose(batch: Batch, share: float) -> np.ndarray:
 @dataclass(frozen=True)
 class LensReader:
     lens: "Lens"
-    preprocessing: Preprocessing  # the classifier's, which tensors in records may have had
+    preprocessing: Preprocessing | None  # the classifier's, which tensors in records may have had
 
     def read(self, records: Sequence[Record], batch: Batch, rows: np.ndarray) -> Batch:
         """Return the batch that `records` became, with the lens's embeddings of these rows."""
         if not len(rows):
             return batch
         seen, by_position = batch.observations, {record.position: record for record in records}
-        chosen = (by_position[Position(seen.topics[i], *seen.positions[i].tolist())] for i in rows)
-        images = (picture(record, self.preprocessing).image for record in chosen)
-        return replace(batch, observations=seen.with_lens(rows, self.lens.embed_images(images)))
+        read: list[int] = []
+
+        def images() -> Iterator[Image]:
+            for row in rows:
+                with suppress(KeyError, BadRecordError):  # it has expired since it was encoded
+                    yield picture(by_position[seen.position(row)], self.preprocessing).image
+                    read.append(row)
+
+        embeddings = self.lens.embed_images(images())
+        return replace(batch, observations=seen.with_lens(np.array(read, dtype=int), embeddings))

@@ -26,7 +26,9 @@ class Supplied:
         return concept_table(self.groups, observations)
 
     def extractor(self, settings: RuleSettings, balanced: bool = False) -> Extractor:
-        attributes = np.array([i for i, group in enumerate(self.groups) for _ in group.names])
+        # Each flag is an attribute of its own; a column's values are the states of one.
+        begins = [not i or group.is_flag for group in self.groups for i in range(len(group.names))]
+        attributes = np.cumsum(begins, dtype=int) - 1
         return new_extractor(settings, attributes, None, balanced)
 
 

@@ -15,7 +15,7 @@ RECENT = 1000
 
 
 class ModelWatch:
-    """Feeding only keeps the images. The work is done when someone asks for the status."""
+    """Feeding only keeps the images. The work is done in `status`, on any thread."""
 
     def __init__(self, rules: ModelRules, reference: Reference, classes: Sequence[str]) -> None:
         self._rulebooks, self._classes = rules.rulebooks, classes

@@ -39,7 +39,7 @@ class AnalysisSettings(LensSettings, EngineSettings):
     watch_classes: Annotated[list[str], Listed] = Field(default_factory=list)
     """Classes, as A,B,..., whose mere share of the stream is worth a warning."""
     state: File | None = None
-    """The folder that keeps accepted drifts. By default BASELINE.state, beside the baseline."""
+    """The --state of a `run`, for the drifts that it has accepted. By default BASELINE.state."""
 
 
 class RuleSettings(Settings):

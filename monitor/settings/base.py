@@ -4,6 +4,7 @@ import re
 import time
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -44,6 +45,15 @@ def _address(value: str) -> str:
     return value
 
 
+def _url(value: str) -> str:
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it must start with http:// or https:// and a host")
+    if parts.username or not re.fullmatch(r"[!-~]+", value):
+        raise ValueError("it must have no spaces, no user name, and only ASCII characters")
+    return value
+
+
 def _brokers(value: Any) -> str:
     return ",".join(_address(str(broker)) for broker in _split(value))
 
@@ -76,6 +86,7 @@ Brokers = Annotated[str, BeforeValidator(_brokers)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Address = Annotated[str, AfterValidator(_address)]
+Url = Annotated[str, AfterValidator(_url)]
 Device = Annotated[str, AfterValidator(_device)]
 Topic = Annotated[str, AfterValidator(_topic)]
 Topics = Annotated[str, BeforeValidator(_topics)]

@@ -13,8 +13,7 @@ from monitor.settings.analysis import (
 from monitor.settings.base import REPEATED, Address, Brokers, File, Listed, Settings, Topic, Topics
 from monitor.settings.inputs import EngineSettings, ModelSettings, SourceSettings, TableSettings
 from monitor.settings.kafka import ConnectionSettings, PayloadSettings
-
-LISTEN = "127.0.0.1:9731"
+from monitor.settings.live import AccessSettings, FollowSettings, KeepingSettings
 
 
 class DemoSettings(Settings):
@@ -22,6 +21,20 @@ class DemoSettings(Settings):
 
     keep: File | None = None
     """A new folder in which to keep the scenes, the weights and the baseline."""
+    report: File | None = None
+    """Where to write the incident page. By default in --keep, or as a temporary file."""
+    send: bool = False
+    """Instead, send scenes to --topic until stopped, calm and drifting by turns."""
+    brokers: Brokers | None = None
+    """With --send: Kafka, as HOST:PORT[,HOST:PORT...]."""
+    topic: Topic | None = None
+    """With --send: the topic."""
+
+    @model_validator(mode="after")
+    def _has_a_topic_to_send_to(self) -> Self:
+        if self.send and not (self.brokers and self.topic):
+            raise ValueError("--send needs --brokers and --topic")
+        return self
 
 
 class FitSettings(LensSettings, AnnotationSettings, ModelSettings, SourceSettings):
@@ -51,19 +64,40 @@ class FitSettings(LensSettings, AnnotationSettings, ModelSettings, SourceSetting
         return self
 
 
-class EncodeSettings(ModelSettings, SourceSettings):
-    """Run the model once, and keep the observations in a file for `fit` and `replay`."""
+class EncodeSettings(FollowSettings, ModelSettings, SourceSettings):
+    """Turn images into observations: into a file, or from one topic into another."""
 
     positional = ("images",)
 
     baseline: File | None = None
     """Use this baseline's model and preprocessing instead of --model."""
-    out: File
-    """A new file for the observations."""
+    out: File | None = None
+    """A new file for the observations, for `fit` and `replay`."""
+    to_topic: Topic | None = None
+    """Instead, follow --topic in a consumer group, and write to this one for `run --encoded`."""
+    listen: Address | None = None
+    """With --to-topic: where to serve metrics and probes, as HOST:PORT. By default nowhere."""
+
+    @property
+    def reads_the_past(self) -> bool:
+        return super().reads_the_past and not self.to_topic
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        if bool(self.out) == bool(self.to_topic):
+            raise ValueError("give either --out or --to-topic")
+        if not self.to_topic:
+            return self
+        if not self.baseline or self.images or self.since or self.until or self.sample:
+            raise ValueError("--to-topic follows all of --topic, and needs --baseline")
+        if self.to_topic in str(self.topic).split(","):
+            raise ValueError("--to-topic must be another topic than that of the images")
+        return self
 
     @model_validator(mode="after")
     def _has_one_model(self) -> Self:
-        if not self.model and not self.baseline:
+        has_embeddings = self.payload == "embeddings" or str(self.images).lower().endswith(".npz")
+        if not (self.model or self.baseline or has_embeddings):
             raise ValueError("give --model or --baseline")
         own = self.model_fields_set & (
             ModelSettings.model_fields.keys() - EngineSettings.model_fields.keys()
@@ -86,6 +120,8 @@ class ReplaySettings(AnalysisSettings, SourceSettings):
     """Exit with 1 if there was an incident."""
     export: File | None = None
     """Also write the drifted images' ids and scores to this new CSV file."""
+    report: File | None = None
+    """Also write the incident page, with its pictures, to this HTML file."""
 
 
 class AuditSettings(AnnotationSettings, EngineSettings, SourceSettings):
@@ -132,19 +168,15 @@ class PeekSettings(TopicSettings):
     """How many records to read."""
 
 
-class RunSettings(TopicSettings, AnalysisSettings):
-    """Watch a topic, and serve metrics."""
+class RunSettings(KeepingSettings, FollowSettings, AccessSettings, TopicSettings, AnalysisSettings):
+    """Watch a topic, and serve metrics and the incident page."""
 
     positional = ("baseline",)
 
-    listen: Address = LISTEN
-    """Where to serve HTTP, as HOST:PORT."""
-    stream: str | None = None
-    """The metrics' stream label. By default the topic."""
-    group: str | None = None
-    """The consumer group that holds the offsets. By default driftwhy-STREAM."""
-    from_beginning: bool = False
-    """Read the whole topic, instead of starting at the group's offsets or the end."""
+    state: File | None = None
+    """The folder that keeps incidents, progress and accepted drifts through a restart."""
+    encoded: bool = False
+    """The topic holds observations from `encode --to-topic`, so no model runs here."""
     lens_budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 4
     """The most images a second that the lens reads. While all is calm, a fifth of that."""
     labels_topic: Topic | None = None
@@ -158,9 +190,15 @@ class RunSettings(TopicSettings, AnalysisSettings):
             raise ValueError("--labels-topic must be another topic than that of the images")
         return self
 
+    @model_validator(mode="after")
+    def _has_a_place_for_pictures(self) -> Self:
+        if self.keep_pictures and not self.state:
+            raise ValueError("--keep-pictures needs --state")
+        return self
 
-class AcceptSettings(Settings):
-    """Make an incident's drift part of normal, in the `run` on this machine."""
+
+class AcceptSettings(AccessSettings):
+    """Make an incident's drift part of normal, in a `run` that is under way."""
 
     positional = ("incident",)
 
@@ -170,8 +208,6 @@ class AcceptSettings(Settings):
     """Accept only this key's images."""
     undo: bool = False
     """Take back the latest acceptance, in place of INCIDENT."""
-    listen: Address = LISTEN
-    """Where `run` serves HTTP."""
 
     @model_validator(mode="after")
     def _has_one_wish(self) -> Self:

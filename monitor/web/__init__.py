@@ -1,1 +1,1 @@
-"""HTTP."""
+"""HTTP, and the incident page."""

@@ -1,41 +1,42 @@
-"""Metrics, probes and the status over HTTP."""
+"""The HTTP server, with the routes that need no token: metrics and probes."""
 
-import json
 import socket
 import threading
 from collections.abc import Callable, Iterable
-from http import HTTPStatus
 from socketserver import ThreadingMixIn
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
-from prometheus_client import CollectorRegistry, make_wsgi_app
+from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
+from prometheus_client.registry import Collector
+from werkzeug import Request, Response
+from werkzeug.exceptions import HTTPException
 
 from connectors.errors import InputError
-from connectors.export import Suspect, to_csv
-from connectors.status import Status
-from monitor.acceptance import Acceptance
-from monitor.web import accept
 
-TEXT = "text/plain; charset=utf-8"
+MAX_BODY = 10_000
+
+
+def text(words: str, status: int = 200) -> Response:
+    return Response(f"{words}\n", status, mimetype="text/plain")
 
 
 class Server(ThreadingMixIn, WSGIServer):
-    """Serves from its own threads until it is closed."""
+    """Serves from its own threads until it is closed. `more` answers all other paths."""
 
     daemon_threads = True
 
     def __init__(
         self,
         listen: str,
-        registry: CollectorRegistry,
-        status: Callable[[], Status],
+        collectors: Iterable[Collector],
         ready: Callable[[], bool],
-        suspects: Callable[[str], Iterable[Suspect]],
-        acceptance: Acceptance,
+        more: Callable[[Request], Response] = lambda _: text("see /metrics and /readyz", 404),
     ) -> None:
-        self._suspects, self._acceptance = suspects, acceptance
-        self._metrics, self._status, self._ready = make_wsgi_app(registry), status, ready
+        registry = CollectorRegistry()
+        for collector in (*collectors, ProcessCollector(registry=None)):
+            registry.register(collector)
+        self._metrics, self._ready, self._more = make_wsgi_app(registry), ready, more
         host, _, port = listen.rpartition(":")
         if host.startswith("["):
             self.address_family = socket.AF_INET6
@@ -50,33 +51,24 @@ class Server(ThreadingMixIn, WSGIServer):
         self.shutdown()
         self.server_close()
 
-    def _route(self, environ: dict[str, Any], start_response: Callable[..., Any]) -> list[bytes]:
-        if environ["PATH_INFO"] == "/metrics":
-            return self._metrics(environ, start_response)
-        code, kind, body = self._answer(environ)
-        headers = [("Content-Type", kind), ("X-Content-Type-Options", "nosniff")]
-        start_response(f"{code.value} {code.phrase}", headers)
-        return [body]
+    def _route(self, environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
+        request = Request(environ)
+        if request.path == "/metrics":
+            return self._metrics(environ, start)
+        request.max_content_length = MAX_BODY
+        try:
+            response = self._answer(request)
+        except HTTPException as refusal:
+            response = text(str(refusal.description), refusal.code or 400)
+        response.headers.update({"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})
+        return response(environ, start)
 
-    def _answer(self, environ: dict[str, Any]) -> tuple[HTTPStatus, str, bytes]:
-        match environ["PATH_INFO"].split("/")[1:]:
-            case ["api", "accept"]:
-                code, words = accept.answer(environ, self._acceptance)
-                return code, TEXT, f"{words}\n".encode()
-            case ["api", "status"]:
-                body = json.dumps(self._status().to_json(), ensure_ascii=False)
-                return HTTPStatus.OK, "application/json", f"{body}\n".encode()
-            case ["api", "incidents", id, "export.csv"]:
-                if all(incident.id != id for incident in self._status().incidents):
-                    return HTTPStatus.NOT_FOUND, TEXT, b"no such incident; see /api/status\n"
-                return HTTPStatus.OK, "text/csv; charset=utf-8", to_csv(self._suspects(id))
-            case ["healthz"]:
-                return HTTPStatus.OK, TEXT, b"alive\n"
-            case ["readyz"] if self._ready():
-                return HTTPStatus.OK, TEXT, b"consuming\n"
-            case ["readyz"]:
-                return HTTPStatus.SERVICE_UNAVAILABLE, TEXT, b"not consuming\n"
-        return HTTPStatus.NOT_FOUND, TEXT, b"see /metrics, /api/status, /healthz and /readyz\n"
+    def _answer(self, request: Request) -> Response:
+        if request.path == "/healthz":
+            return text("alive")
+        if request.path == "/readyz":
+            return text("consuming") if self._ready() else text("not consuming", 503)
+        return self._more(request)
 
 
 class _QuietHandler(WSGIRequestHandler):

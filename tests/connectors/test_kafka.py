@@ -3,12 +3,13 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from kafka import KafkaAdminClient, KafkaProducer
+from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 
 from connectors.errors import InputError
 from connectors.kafka.client import Cluster
 from connectors.kafka.history import TopicRange
-from connectors.kafka.live import LiveTopic
+from connectors.kafka.live import LiveTopics
+from connectors.kafka.lookup import Lookup
 from connectors.kafka.send import send
 from connectors.payloads.reader import Reader
 from connectors.record import Position, Record
@@ -29,14 +30,14 @@ def past(brokers, topic, since=None, until=None):
     return TopicRange(Cluster(brokers), [topic], Reader(), since, until)
 
 
-def follow(brokers, *topics, from_beginning, payload="raw"):
-    return closing(LiveTopic(Cluster(brokers), topics, Reader(payload), topics[0], from_beginning))
+def follow(brokers, *topics, from_beginning, stored=None):
+    return closing(LiveTopics(Cluster(brokers), topics, topics[0], from_beginning, stored or {}))
 
 
 def take(live, count):
     taken = []
-    wait_for(f"{count} records", lambda: taken.extend(live.poll()) or len(taken) >= count, 30)
-    return taken
+    wait_for("the records", lambda: taken.extend(live.messages(250)) or len(taken) >= count, 30)
+    return [record for message in taken for record in Reader().read(message)]
 
 
 def numbers(found):
@@ -92,16 +93,18 @@ def test_following_starts_at_the_end_and_resumes_after_what_was_done(brokers, to
         send(Cluster(brokers), topic, records(range(5, 10)))
         taken = take(live, 5)
         assert numbers(taken) == [5, 6, 7, 8, 9]
-        live.done(taken[:3])
+        live.commit({(topic, 0): 8}, wait=True)
     with follow(brokers, topic, from_beginning=False) as live:
         assert numbers(take(live, 2)) == [8, 9]
     with follow(brokers, topic, from_beginning=True) as live:
         assert numbers(take(live, 10)) == list(range(10))
+    with follow(brokers, topic, from_beginning=True, stored={(topic, 0): 7}) as live:
+        assert numbers(take(live, 3)) == [7, 8, 9]
 
 
 def test_following_waits_for_the_topic_and_misses_none_of_it(brokers):
     with follow(brokers, "late", from_beginning=False) as live:
-        assert (live.poll(), live.consuming) == ([], False)
+        assert (live.messages(1), live.consuming) == ([], False)
         send(Cluster(brokers), create_topic(brokers, 3, "late"), records(range(30)))
         assert sorted(numbers(take(live, 30))) == list(range(30))
         assert live.consuming
@@ -141,11 +144,27 @@ def test_several_topics_are_one_stream(brokers, topic):
         assert sorted(numbers(take(live, 20))) == list(range(20))
 
 
-def test_a_batch_that_was_left_half_done_is_read_again(brokers, topic):
-    with closing(KafkaProducer(bootstrap_servers=brokers)) as producer:
-        for ids in (b"[0, 1]", b"[2, 3]"):
-            producer.send(topic, b'{"image": ["eA==", "eA=="], "id": %s}' % ids)
-    with follow(brokers, topic, from_beginning=True, payload="json") as live:
-        live.done(take(live, 4)[:3])
-    with follow(brokers, topic, from_beginning=False, payload="json") as live:
-        assert numbers(take(live, 2)) == [2, 3]
+def test_expired_records_are_counted_and_a_new_topic_is_read_whole(brokers, topic, caplog):
+    send(Cluster(brokers), topic, records(range(10)))
+    with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
+        admin.delete_records({TopicPartition(topic, 0): 6})
+    with follow(brokers, topic, from_beginning=False, stored={(topic, 0): 2}) as live:
+        assert (numbers(take(live, 4)), live.expired) == ([6, 7, 8, 9], 4)
+    assert f"4 records of {topic} partition 0 expired unread" in caplog.text
+    with follow(brokers, topic, from_beginning=False, stored={(topic, 0): 99}) as live:
+        assert (numbers(take(live, 4)), live.expired) == ([6, 7, 8, 9], 0)
+    assert "was made anew" in caplog.text
+
+    with closing(Lookup(Cluster(brokers), Reader())) as lookup:
+        found = lookup.records(Position(topic, 0, offset) for offset in (9, 1, 7))
+    assert numbers(found) == [7, 9]
+
+
+def test_a_second_reader_in_the_group_sees_the_whole_stream_too(brokers):
+    topic = create_topic(brokers, partitions=4)
+    with (
+        follow(brokers, topic, from_beginning=False) as first,
+        follow(brokers, topic, from_beginning=False) as second,
+    ):
+        send(Cluster(brokers), topic, records(range(40)))
+        assert sorted(numbers(take(first, 40))) == sorted(numbers(take(second, 40)))

@@ -5,14 +5,14 @@ import pytest
 from benchmarks.runs import Replay, in_memory
 from connectors.errors import InputError
 from monitor.acceptance import Acceptance
-from monitor.store import Store
+from monitor.accepted import AcceptedDrifts
 from tests.synthetic import bearded_hats, blurred, cameras, images, moved, on_key, together
 
 
 class Running(Replay):
     def __init__(self, reference, state):
         super().__init__(in_memory(reference, ["car", "truck"]))
-        self.store = Store(self.baseline, state)
+        self.store = AcceptedDrifts(self.baseline, state)
         self.acceptance = Acceptance(self.analyser, self.store)
 
     def ask(self, wish, *arguments):
@@ -42,12 +42,12 @@ def test_the_old_and_the_new_are_normal_and_another_drift_is_not(tmp_path, drift
 def test_it_is_stored_and_can_be_undone(tmp_path):
     running = Running(images(2000, 0), tmp_path)
     running.accept(images(800, 1, bearded_hats))
-    reloaded = running.baseline.with_accepted(running.store.accepted())
+    reloaded = running.baseline.with_accepted(running.store.load())
     assert running.analyser.status().baseline == reloaded.version != running.baseline.version
     running.ask(running.acceptance.undo)
     assert running.analyser.status().baseline == running.baseline.version
     assert running.states(images(400, 2, bearded_hats))[1:] == [(None, "open")]
-    assert not running.store.accepted()
+    assert not running.store.load()
     assert len(list(running.store.folder.iterdir())) == 1
     with pytest.raises(InputError, match="as it was fitted"):
         running.ask(running.acceptance.undo)

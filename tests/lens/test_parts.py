@@ -18,6 +18,7 @@ from monitor.lens.model import Lens
 from monitor.lens.prompts import Prompts
 from monitor.lens.reading import LensReader
 from monitor.lens.setup import DEFAULT
+from monitor.live.intake import Parcel
 from monitor.observation import Batch
 from tests import synthetic
 from tests.services.processes import wait_for
@@ -66,13 +67,17 @@ def test_the_budget_bounds_what_is_read_and_keeps_the_order(other_lens, share, e
     images.positions[:, 1] = np.arange(1000)
     records = [Record(Position("", 0, i), str(i), file.getvalue()) for i in range(1000)]
     reader, through = LensReader(Lens(str(other_lens), CPU), None), []
-    with closing(BudgetedLens(reader, 8, clock=lambda: next(seconds))) as lens:
+
+    def look_up(positions):
+        return [records[position.offset] for position in positions]
+
+    with closing(BudgetedLens(reader, 8, look_up, clock=lambda: next(seconds))) as lens:
         for second in range(10):
             rows = slice(100 * second, 100 * second + 100)
-            lens.put(records[rows], Batch(images[rows]), share)
+            lens.put(Parcel(records[rows] if second < 5 else [], Batch(images[rows]), {}), share)
             if second % 2:
                 wait_for("both", lambda n=second: through.extend(lens.ready()) or len(through) > n)
-    seen = Batch.concatenate([batch for _, batch in through]).observations
+    seen = Batch.concatenate([parcel.batch for parcel in through]).observations
     assert list(seen.ids) == list(images.ids)
     assert expected - 1 <= seen.read.sum() <= expected
 

@@ -12,12 +12,20 @@ RULES = Path(__file__).parents[2] / "deploy" / "prometheus" / "alerts.yml"
 
 
 @contextmanager
-def webhook():
+def webhook(answer=lambda: 200):
+    """Yield its URL, and the list of what it has answered with 200."""
     received = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            body = self.rfile.read(length := int(self.headers["Content-Length"]))
+            if (code := answer()) == 200 and len(body) == length:
+                received.append(json.loads(body))
+            self.send_response(code)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+        def do_GET(self):
             self.send_response(200)
             self.end_headers()
 
@@ -33,12 +41,12 @@ def webhook():
 
 
 @contextmanager
-def alerting(folder, target, route):
+def alerting(folder, target, route, prometheus=None):
     """Scrape `target` each second, and yield the list of notifications delivered so far.
 
     `route` overrides Alertmanager's intervals. Both programs read JSON as YAML.
     """
-    manager, prometheus = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    manager, prometheus = f"127.0.0.1:{free_port()}", prometheus or f"127.0.0.1:{free_port()}"
     with webhook() as (url, received):
         receivers = [{"name": "hook", "webhook_configs": [{"url": url}]}]
         (folder / "alertmanager.yml").write_text(
@@ -46,7 +54,7 @@ def alerting(folder, target, route):
         )
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [str(RULES)],
+            "rule_files": [str(RULES), str(RULES.with_name("health.yml"))],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": [manager]}]}]},
             "scrape_configs": [{"job_name": "driftwhy", "static_configs": [{"targets": [target]}]}],
         }

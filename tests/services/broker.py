@@ -1,5 +1,6 @@
 """A one-node Apache Kafka."""
 
+import re
 import socket
 import subprocess
 import uuid
@@ -22,6 +23,7 @@ message.max.bytes=8000000
 controller.listener.names=CONTROLLER
 log.dirs={folder}/data
 log.retention.ms=-1
+group.initial.rebalance.delay.ms=0
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 transaction.state.log.replication.factor=1
@@ -32,17 +34,23 @@ transaction.state.log.num.partitions=1
 
 @contextmanager
 def kafka(folder, security=None):
-    """Yield the address of the broker's plain listener. A `Security` adds others."""
+    """Yield the address of the broker's plain listener. A `Security` adds others.
+
+    In a folder that has had a broker, that one starts again.
+    """
     if not any(JARS.glob("kafka_*.jar")):
         raise MissingProgramError("Kafka's jars are missing: install Maven and run `make test`")
     java = [program("java"), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", f"{JARS}/*"]
-    port, config = free_port(), folder / "kafka.properties"
-    more = {part: getattr(security, part, "") for part in ("listeners", "advertised")}
-    properties = PROPERTIES.format(port=port, controller=free_port(), folder=folder, **more)
-    config.write_text(properties + (security.properties if security else ""))
-    storage = ["kafka.tools.StorageTool", "format", "--standalone", "-c", config]
-    storage += security.users if security else []
-    subprocess.run([*java, *storage, "-t", "A" * 21 + "g"], check=True, capture_output=True)
+    config = folder / "kafka.properties"
+    if not config.exists():
+        more = {part: getattr(security, part, "") for part in ("listeners", "advertised")}
+        ports = {"port": free_port(), "controller": free_port()}
+        properties = PROPERTIES.format(folder=folder, **ports, **more)
+        config.write_text(properties + (security.properties if security else ""))
+        storage = ["kafka.tools.StorageTool", "format", "--standalone", "-c", config]
+        storage += security.users if security else []
+        subprocess.run([*java, *storage, "-t", "A" * 21 + "g"], check=True, capture_output=True)
+    port = int(re.search(r"PLAINTEXT://127.0.0.1:(\d+)", config.read_text())[1])
 
     def is_up():
         socket.create_connection(("127.0.0.1", port)).close()

@@ -9,6 +9,8 @@ import time
 import urllib.request
 from contextlib import contextmanager
 
+from prometheus_client.parser import text_string_to_metric_families
+
 
 class MissingProgramError(Exception):
     pass
@@ -45,9 +47,9 @@ def wait_for(what, condition, seconds=120):
 
 
 @contextmanager
-def running(command, log, is_up):
+def running(command, log, is_up, **options):
     with log.open("w") as output:
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output)
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options)
     try:
         wait_for(f"{command[0]} to start", lambda: process.poll() is not None or is_up())
         assert process.poll() is None, log.read_text()
@@ -67,12 +69,28 @@ class Daemon:
     def status(self):
         return json.loads(self.get("/api/status"))
 
+    def metric(self, name, **labels):
+        """Return the sum of the series with these labels."""
+        families = text_string_to_metric_families(self.get("/metrics"))
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(60) == 0, self.log.read_text()
+
 
 @contextmanager
-def driftwhy_run(folder, baseline, brokers, topic, *flags, probe="/readyz"):
-    address = f"127.0.0.1:{free_port()}"
-    log = folder / f"driftwhy-{address.rpartition(':')[2]}.log"
-    command = [sys.executable, "-m", "monitor", "run", baseline, "--brokers", brokers]
-    command += ["--topic", topic, "--listen", address, *flags]
-    with running(command, log, lambda: fetch(f"http://{address}{probe}")) as process:
+def serving(folder, *arguments, probe="/readyz", host="127.0.0.1"):
+    """Start a command that listens, and wait until it answers the probe, if there is one."""
+    port = free_port()
+    address, log = f"127.0.0.1:{port}", folder / f"driftwhy-{port}.log"
+    command = [sys.executable, "-m", "monitor", *arguments, "--listen", f"{host}:{port}"]
+    with running(command, log, lambda: not probe or fetch(f"http://{address}{probe}")) as process:
         yield Daemon(process, address, log)
+
+
+def driftwhy_run(folder, baseline, brokers, topic, *flags, **how):
+    return serving(folder, "run", baseline, "--brokers", brokers, "--topic", topic, *flags, **how)

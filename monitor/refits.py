@@ -1,0 +1,99 @@
+"""The explainer's work on due windows, and what stands of it for each incident."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from connectors.status import IncidentStatus
+from monitor.archive import Tree, plain, typed
+from monitor.baseline import Baseline
+from monitor.drift.incident import Incident, Window
+from monitor.explain.explainer import Explainer, Explanation, Summary
+from monitor.impact.assessor import Assessor
+from monitor.observation import Observations
+from monitor.register import Register
+from monitor.settings.analysis import ExtractorName
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Refit:
+    window: Window
+    explanation: Explanation
+
+
+class Refits:
+    """One thread runs them. It replaces each value whole, so any other may read."""
+
+    def __init__(
+        self,
+        extractor: ExtractorName,
+        assessor: Assessor,
+        register: Register,
+        on_refit: Callable[[Refit], None],
+    ) -> None:
+        self._extractor, self._on_refit = extractor, on_refit
+        self._assessor, self._register = assessor, register
+        self._summaries: dict[str, Summary] = {}
+        self._localised: tuple[str, Observations] | None = None  # by the last refit
+        self.last_time: float | None = None
+
+    def adopt(self, baseline: Baseline) -> None:
+        head, classes = baseline.rules.head if baseline.rules else None, baseline.manifest.classes
+        self._explainer = Explainer(baseline.reference, self._extractor, classes, head)
+
+    def run(self, window: Window) -> None:
+        name, listed = window.incident.id, self._register.incidents
+        previous = self._summaries.get(name)
+        explanation = self._explainer.explain(window, previous)
+        # The severity comes before the verdict, or an alert could fire with the wrong one.
+        self._assessor.assess(window, explanation)
+        self._assessor.keep_only(listed)
+        kept = {id: old for id, old in self._summaries.items() if id in listed}
+        self._summaries = kept | {name: explanation.summary}
+        self._localised = (name, window.observations[explanation.localised])
+        self.last_time = time.time()
+        if not previous or _gist(explanation) != _gist(previous):
+            log.info("incident %s is %s", name, _gist(explanation))
+        self._on_refit(Refit(window, explanation))
+
+    @property
+    def localised(self) -> Observations | None:
+        """The drifted images of the last refit, while its incident is open."""
+        name, images = self._localised or ("", None)
+        incident = self._register.incidents.get(name)
+        return images if incident and incident.state == "open" else None
+
+    def describe(self, incident: Incident, traffic: float) -> IncidentStatus:
+        summary = self._summaries.get(incident.id)
+        return IncidentStatus(
+            id=incident.id,
+            state=incident.state,
+            onset=incident.onset,
+            detected_at=incident.detected_at,
+            resolved_at=incident.resolved_at,
+            start_time=incident.start_time,
+            share=summary.share if summary else incident.share,
+            verdict=summary.verdict if summary else "pending",
+            rules=summary.rules if summary else (),
+            antecedents=summary.antecedents if summary else (),
+            examples=summary.examples if summary else (),
+            key=incident.key,
+            class_mix=summary.class_mix if summary else (),
+            traffic=traffic,
+            timeline=incident.timeline,
+        )
+
+    def state(self) -> Tree:
+        summaries = plain(list[tuple[str, Summary]], list(self._summaries.items()))
+        return {"summaries": summaries, "time": self.last_time}
+
+    def restore(self, state: Tree) -> None:
+        self._summaries = dict(typed(list[tuple[str, Summary]], state["summaries"]))
+        self.last_time = state["time"]
+
+
+def _gist(summary: Summary) -> str:
+    return ": ".join([summary.verdict, *(rule.text for rule in summary.rules[:1])])

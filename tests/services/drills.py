@@ -1,0 +1,191 @@
+"""Disasters for a real `run`. The tests play them short, and the benchmarks at full length."""
+
+import random
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.error import HTTPError
+
+from kafka import KafkaAdminClient
+
+from connectors.kafka.client import Cluster
+from connectors.kafka.send import send
+from tests.services.alerting import webhook
+from tests.services.broker import create_topic, kafka
+from tests.services.processes import driftwhy_run, serving, wait_for
+
+COUNTS = ("images", "skipped", "filtered", "sampled_out", "other_model")
+FACTS = ("id", "state", "onset", "detected_at", "resolved_at", "verdict")
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Records whose drifts have all ended by the last, and the flags that read them."""
+
+    baseline: Path
+    records: list
+    flags: tuple = ()
+
+    def parts(self, count):
+        size = -(-len(self.records) // count)
+        return [self.records[start : start + size] for start in range(0, len(self.records), size)]
+
+    def with_junk(self):
+        return replace(
+            self,
+            records=[r if i % 97 else replace(r, image=b"?") for i, r in enumerate(self.records)],
+        )
+
+
+def counted(daemon):
+    status = daemon.status()
+    return sum(status[name] for name in COUNTS)
+
+
+def outcome(daemon, stream, events):
+    """Wait until all is read and told, and return what an undisturbed run must agree on."""
+    wait_for("the records", lambda: counted(daemon) >= len(stream.records), 600)
+    wait_for("the topic's end", lambda: not daemon.metric("driftwhy_consumer_lag_records"))
+
+    def is_told():
+        ended = {f"{incident['id']}:resolved" for incident in daemon.status()["incidents"]}
+        return ended <= {event["id"] for event in events}
+
+    wait_for("the events", is_told)
+    status = daemon.status()
+    assert counted(daemon) == len(stream.records)
+    assert status["incidents"]
+    for incident in status["incidents"]:
+        told = [e["event"] for e in events if e["incident"]["id"] == incident["id"]]
+        assert (told[0], told[-1]) == ("opened", "resolved")
+    incidents = [
+        {"rule": incident["rules"][0]["text"], **{fact: incident[fact] for fact in FACTS}}
+        for incident in status["incidents"]
+    ]
+    return {name: status[name] for name in COUNTS} | {"incidents": incidents}
+
+
+def undisturbed(folder, stream, brokers, topic):
+    with webhook() as (url, events):
+        flags = [*stream.flags, "--from-beginning", "--group", "undisturbed", "--webhook", url]
+        with driftwhy_run(folder, stream.baseline, brokers, topic, *flags) as daemon:
+            result = outcome(daemon, stream, events)
+    assert len({event["id"] for event in events}) == len(events)
+    return result
+
+
+def kills(folder, stream, brokers, count):
+    """Kill it at random moments, some while it starts. Return the outcome and the events."""
+    topic, chance, start_s = create_topic(brokers), random.Random(0), 0
+    with webhook() as (url, events):
+        run = [folder, stream.baseline, brokers, topic, *stream.flags, "--webhook", url]
+        run += ["--state", folder / "state", "--checkpoint-every", 0.05]
+        for number, part in enumerate(stream.parts(count)):
+            began, while_starting = time.monotonic(), number % 5 == 2
+            with driftwhy_run(*run, probe=None if while_starting else "/readyz"):
+                start_s = start_s if while_starting else time.monotonic() - began
+                send(Cluster(brokers), topic, part)
+                time.sleep(
+                    chance.uniform(0.7, 1) * start_s if while_starting else chance.random() ** 2
+                )
+        with driftwhy_run(*run) as daemon:
+            result = outcome(daemon, stream, events)
+    assert result == undisturbed(folder, stream, brokers, topic)
+    return result, events
+
+
+def outages(folder, stream, seconds):
+    """Stop the broker under an encoder and an analyser, and then let the webhook fail.
+
+    Return how long each took to recover.
+    """
+    first, second = stream.parts(2)
+    answers, recovery = [200], {}
+    with ExitStack() as stack, ExitStack() as broker:
+        brokers = broker.enter_context(kafka(folder))
+        images, encoded = create_topic(brokers), create_topic(brokers)
+        url, events = stack.enter_context(webhook(lambda: answers[-1]))
+        encoder = stack.enter_context(encoding(folder, stream, brokers, images, encoded))
+        flags = ["--encoded", "--state", folder / "state", "--webhook", url]
+        daemon = stack.enter_context(
+            driftwhy_run(folder, stream.baseline, brokers, encoded, *flags)
+        )
+        send(Cluster(brokers), images, first)
+        broker.close()
+        until = time.monotonic() + seconds
+        for process in (daemon, encoder):
+            wait_for("the outage to show", lambda p=process: not p.metric("driftwhy_kafka_up"))
+            assert (_code(process, "/readyz"), _code(process, "/healthz")) == (503, 200)
+        time.sleep(max(until - time.monotonic(), 0))
+
+        answers.append(302)
+        broker.enter_context(kafka(folder))
+        began = time.monotonic()
+        send(Cluster(brokers), images, second)
+        wait_for("the rest", lambda: counted(daemon) > len(first) and daemon.get("/readyz"))
+        recovery["broker"] = time.monotonic() - began
+
+        wait_for("a failure", lambda: daemon.metric("driftwhy_webhook_failures_total"))
+        answers.append(500)
+        time.sleep(seconds)
+        assert daemon.metric("driftwhy_webhook_pending")
+        answers.append(200)
+        began = time.monotonic()
+        wait_for("the deliveries", lambda: not daemon.metric("driftwhy_webhook_pending"))
+        recovery["webhook"] = time.monotonic() - began
+        outcome(daemon, stream, events)
+    assert len({event["id"] for event in events}) == len(events)
+    return recovery
+
+
+def scale_out(folder, stream, brokers):
+    """Kill one of three encoders midway. Return the outcome, and how many were sent twice."""
+    images, encoded = create_topic(brokers, partitions=6), create_topic(brokers)
+    # Without keys, the records reach every partition.
+    stream = replace(stream, records=[replace(record, key=None) for record in stream.records])
+    parts = stream.parts(40)
+    with ExitStack() as stack:
+        url, events = stack.enter_context(webhook())
+        start = (folder, stream, brokers, images, encoded)
+        encoders = [stack.enter_context(encoding(*start, probe=None)) for _ in range(3)]
+        flags = [*stream.flags, "--encoded", "--webhook", url]
+        daemon = stack.enter_context(
+            driftwhy_run(folder, stream.baseline, brokers, encoded, *flags)
+        )
+        wait_for("three members", lambda: _members(brokers, f"driftwhy-encode-{encoded}") == 3)
+        sent = 0
+        for part in parts[:20]:
+            sent += send(Cluster(brokers), images, part)
+            wait_for("the part", lambda n=sent: counted(daemon) >= n)
+        shares = [encoder.metric("driftwhy_encoded_images_total") for encoder in encoders]
+        assert all(shares)
+        encoders[0].process.kill()
+        for part in parts[20:]:
+            sent += send(Cluster(brokers), images, part)
+            wait_for("the part", lambda n=sent: counted(daemon) >= n)
+        result = outcome(daemon, stream, events)
+        passed = shares[0] + sum(e.metric("driftwhy_encoded_images_total") for e in encoders[1:])
+    alone = undisturbed(folder, stream, brokers, images)
+    assert {name: result[name] for name in COUNTS} == {name: alone[name] for name in COUNTS}
+    assert {i["rule"] for i in result["incidents"]} == {i["rule"] for i in alone["incidents"]}
+    return result, int(passed) - len(stream.records)
+
+
+def encoding(folder, stream, brokers, images, encoded, **how):
+    flags = ["--brokers", brokers, "--topic", images, "--to-topic", encoded, "--threads", 1]
+    return serving(folder, "encode", "--baseline", stream.baseline, *flags, *stream.flags, **how)
+
+
+def _members(brokers, group):
+    with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
+        (found,) = admin.describe_groups([group]).values()
+    return len(found["members"]) if found["group_state"] == "Stable" else 0
+
+
+def _code(daemon, path):
+    try:
+        daemon.get(path)
+    except HTTPError as refusal:
+        return refusal.code
+    return 200

@@ -84,6 +84,11 @@ class Alibi:
             yield entered[window - 1 :] - np.append(0, left[:-window])
 
 
+def online_mmd(reference: np.ndarray, window: int) -> MMDDriftOnlineTorch:
+    """Return the detector itself, to be timed. Only its slow calibration is left out."""
+    return _MMD(reference, ERT, window, sigma=_sigma(reference), device="cpu")
+
+
 def _sigma(rows: np.ndarray) -> np.ndarray:
     """Alibi Detect's default bandwidth, the median heuristic, from a part of the pairs."""
     return np.sqrt([np.median(torch.pdist(torch.from_numpy(rows[:700])).numpy() ** 2) / 2])

@@ -4,7 +4,6 @@ import argparse
 import difflib
 import importlib
 import io
-import logging
 import os
 import re
 import sys
@@ -17,6 +16,7 @@ from pydantic import SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
 from connectors.errors import InputError
+from monitor import logs
 from monitor.settings.base import REPEATED, Settings
 from monitor.settings.commands import COMMANDS
 from monitor.settings.inputs import EngineSettings, SourceSettings
@@ -29,13 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = flags.pop("command")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # rules have ∧ and →, whatever the locale
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%FT%T%z")
-    for package in ("connectors", "monitor"):
-        logging.getLogger(package).setLevel(logging.INFO)
-    # It reports a topic that does not exist yet as an error, even as the broker creates it.
-    logging.getLogger("kafka.cluster").setLevel(logging.CRITICAL)
-    # It warns of its own code whenever a busy machine holds its thread up.
-    logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
+    logs.set_up()
     try:
         settings = resolve(COMMANDS[command], flags, os.environ)
         if isinstance(settings, SourceSettings) and settings.reads_the_past:

@@ -1,18 +1,33 @@
 """Following this member's share of some topics, in a consumer group."""
 
+import logging
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from kafka import OffsetAndMetadata
+from kafka import ConsumerRebalanceListener, OffsetAndMetadata
 from kafka.errors import KafkaError
 
-from connectors.kafka.client import TIMEOUT_MS, Cluster, Offsets
+from connectors.kafka.client import TIMEOUT_MS, Cluster, Offsets, partitions
 from connectors.kafka.live import commit
 from connectors.kafka.pulse import PATIENCE_MS, Pulse
 
+log = logging.getLogger(__name__)
+
 # A member that holds many unread messages polls rarely, and so delays a rebalance.
 MAX_POLLED = 256
+JOIN_POLL_MS, JOIN_PATIENCE_S = 500, 20
+
+
+class _Rebalance(ConsumerRebalanceListener):
+    is_under_way = False
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        self.is_under_way = True
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        self.is_under_way = False
 
 
 class SharedTopics:
@@ -24,7 +39,11 @@ class SharedTopics:
         self._cluster, self.pulse = cluster, Pulse(cluster, topics, group)
         self._seed(group, from_beginning)
         self._consumer = cluster.consumer(group, max_poll_records=MAX_POLLED)
-        self._consumer.subscribe(list(topics))
+        if self.pulse.ends:  # A first join without their metadata would be followed by another.
+            with cluster.naming_errors():
+                partitions(self._consumer, topics)
+        self._topics, self._rebalance = list(topics), _Rebalance()
+        self._subscribe()
 
     @property
     def consuming(self) -> bool:
@@ -38,7 +57,7 @@ class SharedTopics:
 
     def messages(self, wait_ms: int) -> list[Any]:
         with self._cluster.naming_errors():
-            fetched = self._consumer.poll(wait_ms)
+            fetched = self._consumer.poll(wait_ms) or self._rejoin()
         return [message for batch in fetched.values() for message in batch]
 
     def commit(self, offsets: Offsets, wait: bool = False) -> None:
@@ -49,6 +68,26 @@ class SharedTopics:
     def close(self) -> None:
         self.pulse.close()
         self._consumer.close(timeout_ms=PATIENCE_MS)
+
+    def _subscribe(self) -> None:
+        self._consumer.subscribe(self._topics, listener=self._rebalance)
+
+    def _rejoin(self) -> dict[Any, list[Any]]:
+        """Poll without a pause during a rebalance, and start over if it does not end.
+
+        kafka-python 3.0 loses a join that ends between two polls. It then joins again, which
+        starts another rebalance, or it stays without partitions for good.
+        """
+        deadline = time.monotonic() + JOIN_PATIENCE_S
+        while self._rebalance.is_under_way and self.pulse.up:
+            if fetched := self._consumer.poll(JOIN_POLL_MS):
+                return dict(fetched)
+            if time.monotonic() > deadline and self._rebalance.is_under_way:
+                log.warning("the group's rebalance does not end; joining anew")
+                self._consumer.unsubscribe()
+                self._subscribe()
+                break
+        return {}
 
     def _seed(self, group: str, from_beginning: bool) -> None:
         """Commit where the group starts, which a member that is killed early would lose."""

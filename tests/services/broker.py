@@ -23,6 +23,8 @@ message.max.bytes=8000000
 controller.listener.names=CONTROLLER
 log.dirs={folder}/data
 log.retention.ms=-1
+log.retention.check.interval.ms=10000
+log.segment.delete.delay.ms=1000
 group.initial.rebalance.delay.ms=0
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
@@ -60,10 +62,12 @@ def kafka(folder, security=None):
         yield f"127.0.0.1:{port}"
 
 
-def create_topic(brokers, partitions=1, name=None):
+def create_topic(brokers, partitions=1, name=None, bytes_kept=-1):
     name = name or f"images-{uuid.uuid4().hex[:8]}"
     with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
-        admin.create_topics({name: {"num_partitions": partitions, "replication_factor": 1}})
+        configs = {"retention.bytes": str(bytes_kept), "segment.bytes": str(1 << 28)}
+        shape = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
+        admin.create_topics({name: shape})
     with KafkaConsumer(bootstrap_servers=brokers) as consumer:
         wait_for("the topic", lambda: len(consumer.partitions_for_topic(name)) == partitions)
     return name

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -76,6 +77,12 @@ class Daemon:
         return sum(
             s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
         )
+
+    @contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        yield
+        self.process.send_signal(signal.SIGCONT)
 
     def stop(self):
         self.process.terminate()

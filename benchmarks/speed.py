@@ -1,0 +1,51 @@
+"""The speed of the whole path and of its parts, each beside its yardstick in the same run.
+
+python -m benchmarks.speed DATA [--only pipeline watcher scale scrapes device]
+"""
+
+import argparse
+import tempfile
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from benchmarks import throughput, watching
+from benchmarks.report import print_table
+from monitor.encoding.tuning import has_native
+from monitor.threads import thread_count
+from tests.services.broker import kafka
+
+PARTS = ("pipeline", "watcher", "scale", "scrapes", "device")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with faces/images and its table")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--models", nargs="+", default=["resnet18", "resnet50"])
+    parser.add_argument("--engine", default="auto", help="fp32 stands in for a CPU without bf16")
+    options = parser.parse_args()
+    faces, bf16 = options.data / "faces", has_native(torch.device("cpu"), "bf16")
+    print(f"{thread_count(None)} CPUs, {'with' if bf16 else 'without'} bf16.\n")
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        folder = Path(scratch)
+        brokers = cache(lambda: stack.enter_context(kafka(folder)))
+        tables = {
+            "pipeline": lambda m: throughput.pipeline(faces, m, options.engine, folder, brokers()),
+            "watcher": lambda m: watching.against_alibi(faces, m),
+            "scale": lambda m: watching.scale(faces, m, folder, brokers()),
+            "scrapes": lambda m: throughput.scrapes(faces, m, options.engine, folder, brokers()),
+            "device": lambda m: throughput.on_the_gpu(faces, m, folder),
+        }
+        for part in options.only:
+            if part == "device" and not torch.cuda.is_available():
+                print("There is no GPU, so CUDA is not measured.")
+                continue
+            rows = [tables[part](model) for model in options.models]
+            print_table([part, *options.models], ([n, *(r[n] for r in rows)] for n in rows[0]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""The cost of all that follows the model: the watcher, a whole analyser, and `fit`."""
+
+import itertools
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.data import CACHE
+from benchmarks.throughput import CAUSE, WEIGHTS, driftwhy, spread
+from connectors.kafka.client import Cluster
+from connectors.kafka.outbox import Outbox
+from connectors.record import Record
+from monitor.drift.calibration import calibrate
+from monitor.drift.reference import Reference
+from monitor.drift.watcher import Watcher
+from monitor.live.encoded import to_messages
+from monitor.observation import Batch, Observations, objects
+from monitor.sources import Encoded
+from tests.services.broker import create_topic
+from tests.services.processes import driftwhy_run
+
+REFERENCE, WINDOW, ROUNDS = 3000, 100, 5
+BACKLOG = 30_000
+
+
+@cache
+def encoded(faces: Path, model: str) -> Encoded:
+    if not (path := CACHE / f"speed {model}").exists():
+        images = [faces / "images", "--table", faces / "attributes.csv"]
+        driftwhy("encode", *images, "--model", f"timm:{WEIGHTS[model]}", "--out", path)
+    return Encoded.load(path)
+
+
+class Pool:
+    """An endless stream, drawn from the images that are not in the reference."""
+
+    def __init__(self, faces: Path, model: str) -> None:
+        self.spec, images = encoded(faces, model).encoder, encoded(faces, model).batch.observations
+        self._random, self._count = np.random.default_rng(0), 0
+        has_cause = np.array([row[CAUSE] == 1 for row in images.concepts])
+        self._images, self._drifted = images, np.flatnonzero(has_cause)
+        self._usual = self._random.permutation(np.flatnonzero(~has_cause))
+
+    def reference(self, size: int = REFERENCE) -> Observations:
+        return self._images[self._usual[:size]]
+
+    def draw(self, size: int, share: float = 0) -> Observations:
+        random, numbers = self._random, self._count + np.arange(size)
+        usual, drifted = (random.choice(r, size) for r in (self._usual[REFERENCE:], self._drifted))
+        self._count += size
+        return replace(
+            self._images[np.where(random.random(size) < share, drifted, usual)],
+            topics=objects(["images"] * size),
+            positions=np.outer(numbers, [0, 1, 0]),
+            ids=objects(map(str, numbers)),
+            digests=random.integers(2**63, size=size),
+        )
+
+    def messages(self, size: int, share: float = 0) -> Iterator[dict]:
+        for _ in range(size // 200):
+            seen = self.draw(200, share)
+            records = [Record(seen.position(row), "", b"") for row in range(len(seen))]
+            yield from to_messages(records, seen, self.spec)
+
+    def fit(self, folder: Path, size: int = REFERENCE) -> tuple[Path, float]:
+        """Return a new baseline, and the seconds that the command took."""
+        file = folder / f"reference-{time.time_ns()}"
+        Encoded(Batch(self.reference(size)), self.spec).save(file)
+        began = time.perf_counter()
+        driftwhy("fit", file, "--model", self.spec.model, "--out", file.with_suffix(".baseline"))
+        return file.with_suffix(".baseline"), time.perf_counter() - began
+
+
+def against_alibi(faces: Path, model: str) -> dict[str, str]:
+    """Each has one thread. Alibi Detect gets the model's embeddings, and then our whitened ones."""
+    from benchmarks.peers import online_mmd
+
+    pool = Pool(faces, model)
+    reference = Reference(pool.reference())
+    thresholds, views = calibrate(reference), (lambda rows: rows, reference.whitening)
+    peers = [online_mmd(view(reference.observations.embeddings), WINDOW) for view in views]
+
+    def ours(share: float) -> float:
+        watcher, stream = Watcher(reference, thresholds, 200), pool.draw(10_000, share)
+        watcher.update(pool.draw(1000, share))
+        assert (watcher.phase == "open") == bool(share)
+        began = time.perf_counter()
+        for start in range(0, len(stream), 200):
+            watcher.update(stream[start : start + 200])
+        return len(stream) / (time.perf_counter() - began)
+
+    def theirs(which: int) -> float:
+        rows, began = views[which](pool.draw(500).embeddings), time.perf_counter()
+        for row in rows:
+            peers[which].predict(row)
+        return len(rows) / (time.perf_counter() - began)
+
+    with threadpool_limits(1):
+        rounds = [(ours(0), ours(0.15), theirs(0), theirs(1)) for _ in range(ROUNDS)]
+    normal, incident, whole, reduced = np.transpose(rounds)
+    return {
+        "watcher while normal, observations/s": f"{median(normal):,.0f}",
+        "watcher during an incident": f"{median(incident):,.0f}",
+        "Alibi Detect's online MMD": f"{median(whole):,.0f}",
+        "the same on 128 whitened dimensions": f"{median(reduced):,.0f}",
+        "normal, over MMD": spread(normal / whole),
+        "incident, over MMD": spread(incident / whole),
+        "normal, over MMD on 128": spread(normal / reduced),
+        "incident, over MMD on 128": spread(incident / reduced),
+    }
+
+
+def scale(faces: Path, model: str, folder: Path, brokers: str) -> dict[str, str]:
+    """A real `run --encoded` with a state folder: its capacity, and its memory in the long run."""
+    pool = Pool(faces, model)
+    small, large = (pool.fit(folder, size)[1] for size in (1500, 15_000))
+    baseline, topic = pool.fit(folder)[0], create_topic(brokers, bytes_kept=2 << 30)
+    flags = ["--encoded", "--state", folder / f"{topic}.state", "--max-lag", 0]
+    with (
+        driftwhy_run(folder, baseline, brokers, topic, *flags) as daemon,
+        closing(Outbox(Cluster(brokers), topic, threading.Event())) as outbox,
+    ):
+
+        def work_off(size: int, share: float) -> tuple[float, float]:
+            """Return the rate through a backlog, and the most memory on the way, in MB."""
+            end, memory = daemon.status()["images"] + size, []
+            with daemon.paused():
+                for message in pool.messages(size, share):
+                    outbox.deliver(**message)
+            began = time.perf_counter()
+            while daemon.metric("driftwhy_images_total", outcome="observed") < end:
+                memory.append(daemon.metric("process_resident_memory_bytes") / 1e6)
+                time.sleep(0.25)
+            return size / (time.perf_counter() - began), max(memory)
+
+        # Each cycle is 100,000 observations, with one incident.
+        parts = [(BACKLOG, 0), (10_000, 0.15), (BACKLOG, 0), (BACKLOG, 0)]
+        cycles = np.array([list(itertools.starmap(work_off, parts)) for _ in range(10)])
+        status = daemon.status()
+    memory = cycles[:, :, 1].max(axis=1)
+    return {
+        "analyser while normal, observations/s": f"{np.median(cycles[:, [0, 3], 0]):,.0f}",
+        "analyser during an incident": f"{np.median(cycles[:, 1, 0]):,.0f}",
+        "observations, and incidents": f"{status['images']:,}, {status['opened']}",
+        "peak MB in each 100,000": " ".join(f"{peak:.0f}" for peak in memory),
+        "the last over the first": f"{memory[-1] / memory[0]:.2f}",
+        "`fit` on 1,500 and 15,000 observations, s": f"{small:.0f}, {large:.0f}",
+        "ten times the reference over one": f"{large / small:.1f}",
+    }

@@ -10,9 +10,9 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/driftwhy demo
 
-# Two workers with a thread each, since more threads than cores slow both.
+# One thread for each worker, since more threads than cores slow all. The third fills the waits.
 test: .venv/installed-dev .venv/kafka/copied
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -36,6 +36,8 @@ tests:
         exp_alerts:
           - exp_labels: {stream: gate, severity: warning}
             exp_annotations:
+              runbook: docs/runbook.md#driftwhydrift
+              page: ""
               summary: 'Drift on gate: sign="No" ∧ ¬day → Drift'
               description: |-
                 About 15% of images have drifted since 2026-01-01 14:02 UTC.
@@ -48,6 +50,8 @@ tests:
         exp_alerts:
           - exp_labels: {stream: gate, severity: warning}
             exp_annotations:
+              runbook: docs/runbook.md#driftwhydrift
+              page: ""
               summary: "Drift on gate: cause unknown"
               description: |-
                 About 20% of images have drifted since 2026-01-01 14:02 UTC.
@@ -58,6 +62,8 @@ tests:
     interval: 1m
     input_series:
       - series: driftwhy_incident_info{stream="gate", incident="a1"}
+        values: 1x15
+      - series: driftwhy_page_info{stream="gate", url="https://drift.example/"}
         values: 1x15
       - series: driftwhy_incident_drifted_ratio{stream="gate"}
         values: 0.1x15
@@ -72,6 +78,8 @@ tests:
         exp_alerts:
           - exp_labels: {stream: gate, severity: warning}
             exp_annotations:
+              runbook: docs/runbook.md#driftwhydrift
+              page: https://drift.example/?incident=a1
               summary: "Drift on gate: cause unknown"
               description: |-
                 About 10% of images have drifted.
@@ -94,6 +102,8 @@ tests:
         exp_alerts:
           - exp_labels: {stream: gate, severity: info}
             exp_annotations: &text
+              runbook: docs/runbook.md#driftwhydrift
+              page: ""
               summary: "Drift on gate: cause unknown"
               description: |-
                 About 10% of images have drifted.
@@ -122,6 +132,8 @@ tests:
         exp_alerts:
           - exp_labels: {stream: gate, key: north, severity: warning}
             exp_annotations:
+              runbook: docs/runbook.md#driftwhydrift
+              page: ""
               summary: "Drift on gate, key north: fog → Drift"
               description: |-
                 About 100% of its images have drifted.
@@ -129,6 +141,8 @@ tests:
                 Rule 1: fog → Drift
           - exp_labels: {stream: gate, severity: info}
             exp_annotations:
+              runbook: docs/runbook.md#driftwhydrift
+              page: ""
               summary: "Drift on gate: predicted=bus → Drift"
               description: |-
                 About 40% of images have drifted.
@@ -149,5 +163,28 @@ tests:
         exp_alerts:
           - exp_labels: {stream: gate, severity: warning}
             exp_annotations:
+              runbook: docs/runbook.md#driftwhylabeldrift
+              page: ""
               summary: The classifier on gate is wrong more often than it was
               description: Accuracy on the latest labels is 80%, down from 96%.
+
+  - name: holds through a restart of the monitor, for ten minutes
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_incident_open{stream="gate"}', values: 1 1 stale}
+      - {series: 'driftwhy_verdict{stream="gate", verdict="unexplained"}', values: 1 1 stale}
+      - {series: 'driftwhy_severity{stream="gate", severity="warning"}', values: 1 1 stale}
+      - {series: 'driftwhy_incident_open{stream="ended"}', values: 1 1 stale 0x20}
+      - {series: 'driftwhy_verdict{stream="ended", verdict="unexplained"}', values: 1 1 stale}
+      - {series: 'driftwhy_severity{stream="ended", severity="warning"}', values: 1 1 stale}
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: DriftwhyDrift
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhydrift
+              page: ""
+              summary: "Drift on gate: see the last notification"
+              description: The monitor does not answer, so its last state stands.
+      - {eval_time: 13m, alertname: DriftwhyDrift, exp_alerts: []}

@@ -5,24 +5,36 @@ groups:
       # annotations change. So the explanation stays out of the labels, and the alert waits for the
       # first verdict, or ten minutes, so that the first notification has something to say.
       # An escalation is a second alert, which inhibits the first: see alertmanager.yml.
+      # The last clause holds the alert through a restart, which would resolve it and page again.
       - alert: DriftwhyDrift
         expr: |
           max by (stream, key, severity) (driftwhy_severity == 1) and on (stream, key) (
             driftwhy_verdict{verdict!="pending"} == 1
             or (driftwhy_incident_info and driftwhy_incident_info offset 10m)
           )
+          or (
+            max by (stream, key, severity) (ALERTS{alertname="DriftwhyDrift", alertstate="firing"})
+            and on (stream) last_over_time(driftwhy_incident_open[10m]) == 1
+            unless on (stream) driftwhy_incident_open
+          )
         annotations:
+          runbook: docs/runbook.md#driftwhydrift
+          page: >-
+            {{ with printf "last_over_time(driftwhy_page_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ end }}
+            {{- with printf "driftwhy_incident_info{stream=%q,key=%q}" $labels.stream $labels.key | query }}?incident={{ . | first | label "incident" }}{{ end }}
           summary: >-
             Drift on {{ $labels.stream }}{{ with $labels.key }}, key {{ . }}{{ end }}:
             {{ with printf "driftwhy_rule_info{stream=%q,key=%q,rank='1'}" $labels.stream $labels.key | query -}}
             {{ . | first | label "rule" }}
             {{- else -}}
-            cause unknown
+            {{ if printf "driftwhy_verdict{stream=%q}" $labels.stream | query }}cause unknown{{ else }}see the last notification{{ end }}
             {{- end }}
           description: |-
             {{- $on := printf "stream=%q,key=%q" $labels.stream $labels.key -}}
             {{- with printf "round(driftwhy_incident_drifted_ratio{%s}, 0.01)" $on | query -}}
             About {{ . | first | value | humanizePercentage }} of {{ if $labels.key }}its {{ end }}images have drifted
+            {{- else -}}
+            The monitor does not answer, so its last state stands
             {{- end }}
             {{- with printf "driftwhy_incident_start_timestamp_seconds{%s}" $on | query }} since {{ (. | first | value | toTime).Format "2006-01-02 15:04 MST" }}
             {{- end }}.
@@ -57,6 +69,9 @@ groups:
         labels:
           severity: warning
         annotations:
+          runbook: docs/runbook.md#driftwhylabeldrift
+          page: >-
+            {{ with printf "last_over_time(driftwhy_page_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ end }}
           summary: The classifier on {{ $labels.stream }} is wrong more often than it was
           description: >-
             {{ $accuracy := printf "round(driftwhy_label_accuracy_ratio{stream=%q,window=" $labels.stream -}}

@@ -18,6 +18,8 @@ tests:
         exp_alerts:
           - exp_labels: {stream: gate, severity: warning}
             exp_annotations:
+              runbook: docs/runbook.md#driftwhybadrecords
+              page: ""
               summary: 100% of the records on gate are unusable
               description: >-
                 Drift in them goes unseen. The log names each record's fault, and `driftwhy peek`
@@ -53,6 +55,8 @@ tests:
           - &busy
             exp_labels: {stream: busy, severity: warning}
             exp_annotations:
+              runbook: docs/runbook.md#driftwhysilent
+              page: ""
               summary: No images are arriving on busy
               description: &stands Its last state stands, and says nothing of the present.
       - {eval_time: 71m, alertname: DriftwhySilent, exp_alerts: [*busy]}
@@ -61,7 +65,11 @@ tests:
         exp_alerts:
           - *busy
           - exp_labels: {stream: quiet, severity: warning}
-            exp_annotations: {summary: No images are arriving on quiet, description: *stands}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhysilent
+              page: ""
+              summary: No images are arriving on quiet
+              description: *stands
 
   - name: silent and frozen keys
     interval: 1m
@@ -75,10 +83,142 @@ tests:
         exp_alerts:
           - exp_labels: {stream: gate, key: south, severity: warning}
             exp_annotations:
+              runbook: docs/runbook.md#driftwhyfrozen
+              page: ""
               summary: The picture of south on gate is frozen
               description: It is stuck, covered, or looking at a scene in which nothing moves.
       - eval_time: 5m
         alertname: DriftwhyKeySilent
         exp_alerts:
           - exp_labels: {stream: gate, key: north, severity: warning}
-            exp_annotations: {summary: north has stopped sending on gate}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhykeysilent
+              page: ""
+              summary: north has stopped sending on gate
+
+  - name: a monitor that died, one that restarted, and one that never started
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_baseline_info{stream="gate"}', values: 1 1 stale}
+      - {series: 'driftwhy_kafka_up{stream="gate", job="driftwhy"}', values: 1 1 stale}
+      - {series: 'up{job="driftwhy"}', values: 1 1 0x20}
+      - {series: 'driftwhy_baseline_info{stream="back"}', values: 1 1 stale _ 1x20}
+      - {series: 'up{job="yard-driftwhy"}', values: 0x20}
+      - {series: 'driftwhy_page_info{stream="gate", url="https://drift.example/"}', values: 1}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: DriftwhyDown, exp_alerts: []}
+      - eval_time: 8m
+        alertname: DriftwhyDown
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: critical}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhydown
+              page: https://drift.example/
+              summary: The monitor of gate does not answer
+          - exp_labels: {job: yard-driftwhy, severity: critical}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhydown
+              page: ""
+              summary: The monitor of yard-driftwhy does not answer
+
+  - name: an outage of Kafka
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_kafka_up{stream="gate"}', values: 1 0x8 1x5}
+      - {series: 'driftwhy_page_info{stream="gate", url="https://drift.example/"}', values: 1}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: DriftwhyKafkaDown, exp_alerts: []}
+      - {eval_time: 11m, alertname: DriftwhyKafkaDown, exp_alerts: []}
+      - eval_time: 6m
+        alertname: DriftwhyKafkaDown
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhykafkadown
+              page: https://drift.example/
+              summary: The monitor of gate cannot reach Kafka
+
+  - name: a lasting lag
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_consumer_lag_records{stream="gate", topic="images"}', values: 2500x16 10x5}
+      - {series: 'driftwhy_page_info{stream="gate", url="https://drift.example/"}', values: 1}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: DriftwhyLagging, exp_alerts: []}
+      - {eval_time: 18m, alertname: DriftwhyLagging, exp_alerts: []}
+      - eval_time: 15m
+        alertname: DriftwhyLagging
+        exp_alerts:
+          - exp_labels: {stream: gate, topic: images, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhylagging
+              page: https://drift.example/
+              summary: The monitor of gate is 2.5k records behind on images
+
+  - name: another model
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_images_total{stream="gate", outcome="other_model"}', values: 7x5 9x20}
+      - {series: 'driftwhy_page_info{stream="gate", url="https://drift.example/"}', values: 1}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: DriftwhyOtherModel, exp_alerts: []}
+      - {eval_time: 18m, alertname: DriftwhyOtherModel, exp_alerts: []}
+      - eval_time: 6m
+        alertname: DriftwhyOtherModel
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhyothermodel
+              page: https://drift.example/
+              summary: Records on gate are from another model than the baseline's
+
+  - name: records that expired before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_expired_records_total{stream="gate"}', values: 40x40}
+      - {series: 'driftwhy_expired_records_total{stream="whole"}', values: 0x40}
+      - {series: 'driftwhy_page_info{stream="gate", url="https://drift.example/"}', values: 1}
+    alert_rule_test:
+      - {eval_time: 31m, alertname: DriftwhyRecordsExpired, exp_alerts: []}
+      - eval_time: 1m
+        alertname: DriftwhyRecordsExpired
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhyrecordsexpired
+              page: https://drift.example/
+              summary: Kafka deleted 40 records of gate before they were read
+
+  - name: a full disk
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_store_up{stream="gate"}', values: 1 0x3 1x3}
+      - {series: 'driftwhy_page_info{stream="gate", url="https://drift.example/"}', values: 1}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: DriftwhyStoreFailing, exp_alerts: []}
+      - {eval_time: 6m, alertname: DriftwhyStoreFailing, exp_alerts: []}
+      - eval_time: 3m
+        alertname: DriftwhyStoreFailing
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhystorefailing
+              page: https://drift.example/
+              summary: The monitor of gate cannot write its state
+
+  - name: a webhook that fails
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_webhook_pending{stream="gate"}', values: 0 2x11 0x3}
+      - {series: 'driftwhy_page_info{stream="gate", url="https://drift.example/"}', values: 1}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: DriftwhyWebhookFailing, exp_alerts: []}
+      - {eval_time: 14m, alertname: DriftwhyWebhookFailing, exp_alerts: []}
+      - eval_time: 11m
+        alertname: DriftwhyWebhookFailing
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhywebhookfailing
+              page: https://drift.example/
+              summary: Events of gate are not reaching the webhook

@@ -49,8 +49,9 @@ def wait_for(what, condition, seconds=120):
 
 @contextmanager
 def running(command, log, is_up, **options):
+    command = list(map(str, command))
     with log.open("w") as output:
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options)
+        process = subprocess.Popen(command, stdout=output, stderr=output, **options)
     try:
         wait_for(f"{command[0]} to start", lambda: process.poll() is not None or is_up())
         assert process.poll() is None, log.read_text()
@@ -90,11 +91,11 @@ class Daemon:
 
 
 @contextmanager
-def serving(folder, *arguments, probe="/readyz", host="127.0.0.1"):
+def serving(folder, *arguments, probe="/readyz"):
     """Start a command that listens, and wait until it answers the probe, if there is one."""
     port = free_port()
     address, log = f"127.0.0.1:{port}", folder / f"driftwhy-{port}.log"
-    command = [sys.executable, "-m", "monitor", *arguments, "--listen", f"{host}:{port}"]
+    command = [sys.executable, "-m", "monitor", *arguments, "--listen", address]
     with running(command, log, lambda: not probe or fetch(f"http://{address}{probe}")) as process:
         yield Daemon(process, address, log)
 

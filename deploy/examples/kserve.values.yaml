@@ -1,0 +1,10 @@
+# The monitor for kserve.yaml.
+image: your-registry/driftwhy
+brokers: kafka:9092
+baseline:
+  volume: {persistentVolumeClaim: {claimName: driftwhy-baseline}}
+topic: inference-log
+settings:
+  stream: classifier
+  payload: kserve
+  match: {inferenceservicename: classifier}

@@ -1,0 +1,181 @@
+"""deploy/, without a container engine: its files are validated, and its commands run here."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import urlencode
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from monitor.settings.commands import COMMANDS
+from tests.services.alerting import alerting
+from tests.services.broker import create_topic
+from tests.services.processes import Daemon, fetch, free_port, program, running, wait_for
+
+ROOT = Path(__file__).parents[2]
+DEPLOY, EXAMPLES = ROOT / "deploy", ROOT / "deploy" / "examples"
+RULES = [
+    rule
+    for name in ("alerts.yml", "health.yml")
+    for rule in yaml.safe_load((DEPLOY / "prometheus" / name).read_bytes())["groups"][0]["rules"]
+]
+EVERYTHING = {
+    "observationsTopic": "observations",
+    "secrets": {"variables": "driftwhy", "files": "kafka"},
+    "encoders": {"resources": {"limits": {"nvidia.com/gpu": 1}}},
+    "state": {"storageClass": "fast"},
+    "monitoring": {"serviceMonitor": True, "rules": True, "dashboard": True, "labels": {"a": "b"}},
+}
+
+
+def output(*command, given=None):
+    result = subprocess.run(command, input=given, capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def chart(example, values):
+    files = ["--values", EXAMPLES / f"{example}.values.yaml", "--values", "-"]
+    text = output(
+        program("helm"), "template", "gate", DEPLOY / "chart", *files, given=json.dumps(values)
+    )
+    return [document for document in yaml.safe_load_all(text) if document]
+
+
+def containers(documents):
+    """Yield each driftwhy container's command and its plain variables."""
+    for deployment in (document for document in documents if document["kind"] == "Deployment"):
+        container = deployment["spec"]["template"]["spec"]["containers"][-1]
+        variables = {v["name"]: v.get("value", "secret") for v in container["env"]}
+        yield container.get("command") or ["driftwhy", *container["args"]], variables
+
+
+@contextmanager
+def contained(folder, command, variables, places, probe="/readyz"):
+    """Run a container's command, with this machine's `places` for its own."""
+    address = f"127.0.0.1:{free_port()}"
+    places = places | {"0.0.0.0:9731": address}
+
+    def here(text):
+        return re.sub("|".join(map(re.escape, places)), lambda found: str(places[found[0]]), text)
+
+    known = {f"DRIFTWHY_{n.upper()}" for kind in COMMANDS.values() for n in kind.model_fields}
+    assert variables.keys() <= known | {"DRIFTWHY_CONFIG"}
+    environment = os.environ | {name: here(value) for name, value in variables.items()}
+    environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
+    log = folder / f"{address}.log"
+    is_up = lambda: not probe or fetch(f"http://{address}{probe}")  # noqa: E731
+    with running(map(here, command), log, is_up, env=environment) as process:
+        try:
+            yield Daemon(process, address, log)
+        finally:
+            process.terminate()
+            process.wait(60)
+
+
+@pytest.mark.parametrize("example", ["kserve", "sidecar-encode"])
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["plain", "everything"])
+def test_the_chart_fits_the_schemas_and_has_one_analyser(example, values):
+    documents = chart(example, values)
+    for document in documents:
+        if document["kind"] == "PrometheusRule":
+            assert [rule for g in document["spec"]["groups"] for rule in g["rules"]] == RULES
+        elif document["kind"] != "ServiceMonitor":
+            kubernetes_validate.validate(document, "1.33", strict=True)
+    analyser = next(d["spec"] for d in documents if d["kind"] == "Deployment")
+    assert (analyser["replicas"], analyser["strategy"]) == (1, {"type": "Recreate"})
+    assert ("PrometheusRule" in [document["kind"] for document in documents]) == bool(values)
+
+
+@pytest.mark.parametrize("form", ["run", "encode"])
+def test_a_sidecar_fits_the_schemas_and_outlives_its_monitor(form, supplied, brokers, tmp_path):
+    document = yaml.safe_load((EXAMPLES / f"sidecar-{form}.yaml").read_bytes())
+    kubernetes_validate.validate(document, "1.33", strict=True)
+    assert "Probe" not in json.dumps(document)
+    ((command, variables),) = containers([document])
+    places = {"/baseline": tmp_path / "late", "/state": tmp_path / "state", "kafka:9092": brokers}
+    variables["DRIFTWHY_PAYLOAD"] = "embeddings"
+    with contained(tmp_path, command, variables, places | {"sleep 10": "sleep 1"}, None) as sidecar:
+        wait_for("a failure", lambda: "is not a baseline" in sidecar.log.read_text())
+        (tmp_path / "late").symlink_to(supplied.baseline)
+        wait_for("the restart", lambda: sidecar.get("/healthz"))
+        sidecar.stop()
+    assert "stopped after 0 images" in sidecar.log.read_text()
+
+
+@pytest.mark.parametrize("scaled", [False, True], ids=["single", "scaled"])
+def test_the_charts_commands_watch_a_topic(driftwhy, supplied, brokers, topic, tmp_path, scaled):
+    values = {"brokers": brokers, "topic": topic, "baseline": {"path": "baseline"}}
+    values["settings"] = {"payload": "embeddings", "match": None, "max_lag": 1_000_000}
+    documents = chart("kserve", values | {"observationsTopic": create_topic(brokers) * scaled})
+    (config,) = (d["data"]["driftwhy.toml"] for d in documents if d["kind"] == "ConfigMap")
+    (tmp_path / "driftwhy.toml").write_text(config)
+    places = {
+        "/baseline/baseline": supplied.baseline,
+        "/config": tmp_path,
+        "/state": tmp_path / "s",
+    }
+    with ExitStack() as stack:
+        pods = [stack.enter_context(contained(tmp_path, *c, places)) for c in containers(documents)]
+        arrays = supplied.baseline.with_name("reference.npz")
+        assert driftwhy("send", arrays, "--brokers", brokers, "--topic", topic).status == 0
+        observed = {"outcome": "observed", "stream": "classifier"}
+        wait_for("them", lambda: pods[0].metric("driftwhy_images_total", **observed) == 1500)
+        assert len(pods) == 1 + scaled
+        for pod in pods:
+            output(program("promtool"), "check", "metrics", given=pod.get("/metrics"))
+
+
+def test_the_compose_stack_fills_every_panel_and_pages(demo, brokers, tmp_path):
+    file = ["--file", DEPLOY / "compose.yaml", "config", "--format", "json"]
+    services = json.loads(output(program("docker-compose"), *file))["services"]
+    mounts = [volume for service in services.values() for volume in service.get("volumes", [])]
+    assert all(Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind")
+    output(program("promtool"), "check", "config", DEPLOY / "prometheus" / "prometheus.yml")
+    (tmp_path / "demo").symlink_to(demo)
+    places, prometheus = {"/state": tmp_path, "kafka:9092": brokers}, f"127.0.0.1:{free_port()}"
+
+    def start(name, probe):
+        service = services[name]
+        command = [*(service.get("entrypoint") or ["driftwhy"]), *service["command"]]
+        return contained(tmp_path, command, service.get("environment", {}), places, probe)
+
+    def answer(query):
+        query = query.replace("$stream", "gate").replace("$__rate_interval", "20s")
+        url = f"http://{prometheus}/api/v1/query?{urlencode({'query': query})}"
+        return json.loads(fetch(url))["data"]["result"]
+
+    with start("fit", None) as fit:
+        assert fit.process.wait(60) == 0
+    with (
+        start("driftwhy", "/healthz") as daemon,
+        start("producer", None),
+        alerting(tmp_path, daemon.address, {"group_wait": "0s"}, prometheus) as notifications,
+    ):
+        (alert,) = wait_for("the alert", lambda: notifications)[0]["alerts"]
+        assert alert["annotations"]["summary"] == "Drift on gate: night ∧ rain → Drift"
+        link = alert["annotations"]["page"]
+        assert "night ∧ rain" in fetch(link.replace("localhost:9731", daemon.address))
+        assert re.fullmatch(r"http://localhost:9731/\?incident=\w{10}", link)
+
+        dashboard = json.loads((DEPLOY / "grafana" / "dashboard.json").read_bytes())
+        for target in (t for panel in dashboard["panels"] for t in panel.get("targets", [])):
+            wait_for(target["expr"], lambda t=target: answer(t["expr"]), seconds=10)
+        for variable in dashboard["templating"]["list"][1:]:
+            series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            assert answer(series)[0]["metric"][label]
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule["alert"])
+def test_each_alert_has_a_unit_test_a_runbook_section_and_a_link(rule):
+    tests = "".join(path.read_text("utf-8") for path in DEPLOY.glob("prometheus/*.test.yml"))
+    assert f"runbook: {rule['annotations']['runbook']}\n" in tests
+    assert rule["annotations"]["runbook"] == f"docs/runbook.md#{rule['alert'].lower()}"
+    assert f"## {rule['alert']}\n" in (ROOT / "docs" / "runbook.md").read_text("utf-8")
+    assert "driftwhy_page_info" in rule["annotations"]["page"]

@@ -1,0 +1,139 @@
+"""The fast paths against the plain one. Those for a GPU run on the CPU too, and on CUDA if any."""
+
+import io
+import json
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from connectors.record import Position, Record
+from monitor.demo.scenes import draw, random_scene
+from monitor.encoding.encoder import Encoder
+from monitor.observation import Batch
+from monitor.settings.inputs import ModelSettings
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+
+
+def resnet():
+    torch.manual_seed(0)
+    model = timm.create_model("resnet10t", num_classes=3, zero_init_last=False)
+    model(torch.randn(8, 3, 64, 64))  # which gives the batch norms something to fold
+    return model
+
+
+class Hungry(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.model = resnet()
+
+    def forward(self, batch):
+        if len(batch) > 3:
+            raise torch.OutOfMemoryError
+        return self.model(batch)
+
+
+def encoder(model=resnet, **settings):
+    usual = {"size": [64], "device": "cpu", "engine": "fp32", "decoder": "pillow"}
+    return Encoder.from_settings(f"{__name__}:{model.__name__}", ModelSettings(**usual | settings))
+
+
+def jpeg(number, mode="RGB", **options):
+    chance, file = random.Random(number), io.BytesIO()
+    size = [(120, 90), (70, 100), (500, 480)][number % 3]
+    image = draw(random_scene(chance, False), chance).resize(size).convert(mode)
+    image.save(file, **{"format": "JPEG"} | options)
+    return Record(Position("images", 0, number), str(number), file.getvalue())
+
+
+def errors(ours, theirs):
+    return np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1)
+
+
+RECORDS = [jpeg(number) for number in range(20)]
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return encoder()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("engine", "tolerance"), [("fp32", 2e-3), ("fp16", 1e-2), ("bf16", 5e-2)])
+def test_a_tuned_model_is_the_same_model(device, engine, tolerance):
+    tuned = encoder(device=device, engine=engine)
+    assert not any(isinstance(m, nn.BatchNorm2d) for m in tuned.engine.network.module.modules())
+    pixels = torch.randint(256, (4, 3, 64, 64), dtype=torch.uint8, generator=torch.Generator())
+    mean, std = torch.tensor([tuned.how.mean, tuned.how.std])[:, :, None, None]
+    model = resnet().eval()
+    features = model.forward_features((pixels / 255 - mean) / std)
+    expected = model.forward_head(features, pre_logits=True).detach().numpy()
+    assert errors(tuned.engine(pixels.to(device)).embeddings, expected).max() < tolerance
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_device_decoder_agrees_with_pillow_and_loses_no_batch(plain, device):
+    turned, good = Image.Exif(), RECORDS[0].image
+    turned[274] = 6
+    odd = [jpeg(20, exif=turned), jpeg(21, "L"), jpeg(22, "CMYK"), jpeg(23, format="PNG")]
+    without_tables = good.replace(b"\xff\xdb", b"\xff\xfe")  # its header still reads well
+    bad = [replace(jpeg(24), image=good[:-200]), replace(jpeg(25), image=without_tables)]
+    records = [*RECORDS[:10], *bad, *odd, *RECORDS[10:]]
+    ours = encoder(device=device, decoder="device", batch_size=32).encode(records)
+    seen, expected = ours.observations, plain.encode(records).observations
+    assert (ours.skipped, list(seen.ids)) == (2, list(expected.ids))
+    assert errors(seen.embeddings, expected.embeddings).max() < 0.02
+    np.testing.assert_allclose(seen.properties, expected.properties, rtol=0.05, atol=0.02)
+
+
+def test_lack_of_memory_shrinks_the_batch(plain, caplog):
+    seen = encoder(Hungry, batch_size=16).encode(RECORDS).observations
+    assert errors(seen.embeddings, plain.encode(RECORDS).observations.embeddings).max() < 1e-4
+    assert "going on with 2 images" in caplog.text
+
+
+def test_workers_keep_the_order(plain):
+    batches = encoder(threads=3, batch_size=2).batches(RECORDS)
+    seen = Batch.concatenate([batch for _, batch in batches]).observations
+    assert errors(seen.embeddings, plain.encode(RECORDS).observations.embeddings).max() < 1e-4
+
+
+def test_an_engine_that_would_look_like_drift_is_refused(driftwhy, demo):
+    replay = ["replay", demo / "baseline", demo / "stream", "--sample", 20]
+    refusal = driftwhy(*replay, "--engine", "bf16").refusal
+    assert "would look like drift" in refusal
+    assert "leave out --engine" in refusal
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_retraining_keeps_the_settings_and_the_verdict(driftwhy, demo, tmp_path, device):
+    weights = load_file(demo / "weights.safetensors")
+    save_file(
+        {name: 1.01 * w if "weight" in name else w for name, w in weights.items()}, tmp_path / "new"
+    )
+    fit = ["fit", "--from", demo / "baseline", "--weights", tmp_path / "new", "--device", device]
+    assert driftwhy(*fit, "--out", tmp_path / "b").status == 0
+    old, new = (
+        json.loads((b / "baseline.json").read_text()) for b in (demo / "baseline", tmp_path / "b")
+    )
+    assert (new["classes"], new["encoder"]["preprocessing"]) == (
+        old["classes"],
+        old["encoder"]["preprocessing"],
+    )
+    assert new["encoder"]["weights_digest"] != old["encoder"]["weights_digest"]
+    stream = [demo / "stream", "--table", demo / "stream.csv", "--device", device, "--json"]
+    (incident,) = driftwhy("replay", tmp_path / "b", *stream).json["incidents"]
+    assert (incident["verdict"], incident["rules"][0]["text"]) == (
+        "explained",
+        "night ∧ rain → Drift",
+    )

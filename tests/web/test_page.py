@@ -1,0 +1,152 @@
+"""The incident page in Chromium, and who may see what."""
+
+from contextlib import closing
+from dataclasses import replace
+from urllib.error import HTTPError
+from urllib.request import Request
+
+import pytest
+from kafka import KafkaAdminClient, TopicPartition
+from playwright.sync_api import expect, sync_playwright
+from werkzeug.test import EnvironBuilder
+
+from connectors.folder import read_folder
+from connectors.kafka.client import Cluster
+from connectors.kafka.send import send
+from connectors.table import read_table
+from monitor.web.access import Access
+from monitor.web.page import Case, Pictures, Step, render
+from tests.connectors.test_prometheus import INCIDENT, RULE, SIGN, STATUS
+from tests.services.processes import driftwhy_run, fetch, program, wait_for
+
+PHONE, DESK = {"width": 340, "height": 700}, {"width": 1280, "height": 800}
+TOKEN = "s3cret"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium", "chromium-browser"))
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport=PHONE) as context:
+        page, problems = context.new_page(), []
+        page.on("console", lambda m: "Content Security" in m.text and problems.append(m.text))
+        yield page
+        assert not problems
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+
+
+def pictures(page, kind):
+    return page.locator(f".{kind} img").evaluate_all(
+        "all => all.filter(i => i.naturalWidth).length"
+    )
+
+
+@pytest.mark.parametrize("screen", [PHONE, DESK])
+def test_the_demos_report_needs_no_other_file(page, demo, screen):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.set_viewport_size(screen)
+    page.goto(report := (demo / "incident.html").as_uri())
+    assert report in (demo / "demo.txt").read_text(encoding="utf-8")
+    assert [url for url in requests if not url.startswith("data:")] == [report]
+    expect(page.locator(".rule")).to_contain_text("Images where night and rain hold")
+    expect(page.locator(".bars li")).to_have_count(2)
+    expect(page.locator("svg polyline")).to_be_visible()
+    assert (pictures(page, "drifted"), pictures(page, "reference"), fits(page)) == (8, 8, True)
+    with page.expect_download() as download:
+        page.get_by_text("Export the drifted").click()
+    assert "night ∧ rain → Drift" in download.value.path().read_text(encoding="utf-8-sig")
+
+
+def test_users_text_stays_text(page):
+    text = "<b id=x>\"'{{ 1 }} ∧ &amp;" + "w" * 200
+    suspect, rule = replace(SIGN, text=text, concept=text), replace(RULE, text=f"{text} → Drift")
+    incident = replace(INCIDENT, key=text, rules=(rule,), antecedents=(suspect,), impact=None)
+    case = Case(
+        incident, [Step("", "opened", "explained", [text])], Pictures({text: b""}, []), None
+    )
+    status = replace(STATUS, incidents=(incident, incident), model=text, silent_keys=(text,))
+    page.set_content(render(text, status, [case]))
+    expect(page.locator("#x")).to_have_count(0)
+    for place in ("header", "h1", ".rule b", ".bars", "footer"):
+        expect(page.locator(place)).to_contain_text(text)
+    assert page.locator("img").get_attribute("alt") == text
+    assert fits(page)
+
+
+@pytest.mark.parametrize(
+    ("listen", "token", "headers", "is_allowed"),
+    [
+        ("127.0.0.1:1", None, {}, True),
+        ("127.0.0.1:1", None, {"Host": "rebound.example:1"}, False),
+        ("127.0.0.1:1", None, {"X-Forwarded-For": "192.0.2.1"}, False),
+        ("127.0.0.1:1", TOKEN, {}, False),
+        ("0.0.0.0:1", None, {}, False),
+        (":1", None, {"Authorization": "Bearer "}, False),
+        ("0.0.0.0:1", TOKEN, {"Authorization": f"Bearer {TOKEN}"}, True),
+        ("0.0.0.0:1", TOKEN, {"Authorization": "Bearer sécret"}, False),
+    ],
+)
+def test_who_is_trusted(listen, token, headers, is_allowed):
+    request = EnvironBuilder(headers=headers).get_request()
+    assert Access(listen, token).allows(request) == is_allowed
+
+
+def test_from_an_empty_page_to_accepting(page, driftwhy, demo, brokers, topic, tmp_path):
+    (tmp_path / "token").write_bytes(f"\ufeff{TOKEN} \r\n".encode())
+    flags = ["--token-file", tmp_path / "token", "--state", tmp_path / "state", "--keep-pictures"]
+    with driftwhy_run(tmp_path, demo / "baseline", brokers, topic, *flags) as daemon:
+        url = f"http://{daemon.address}/"
+        page.goto(url)
+        expect(page.locator("h1")).to_have_text("No images yet")
+        send(Cluster(brokers), topic, read_folder(demo / "stream", read_table(demo / "stream.csv")))
+        wait_for("the images", lambda: daemon.metric("driftwhy_images_total") == 1400)
+        wait_for("the history", lambda: "History" in daemon.get("/"))
+        for path in ("api/status", "api/accept", "api/incidents/x/export.csv"):
+            with pytest.raises(HTTPError, match="401"):
+                fetch(url + path)
+        assert "needs the token" in driftwhy("accept", "x", "--listen", daemon.address).refusal
+
+        page.goto(url)
+        expect(page.locator(".rule")).to_contain_text("night ∧ rain → Drift")
+        expect(page.locator("img, details")).to_have_count(0)
+        for token in ("guess", TOKEN):
+            expect(page.get_by_role("alert")).to_have_count(int(token == TOKEN))
+            page.get_by_label("token").fill(token)
+            page.get_by_text("Sign in").click()
+        expect(page.locator(".drifted img")).to_have_count(8)
+        assert (pictures(page, "drifted"), fits(page), page.evaluate("document.cookie")) == (
+            8,
+            True,
+            "",
+        )
+        with page.expect_download() as download:
+            page.get_by_text("Export the drifted").click()
+        assert f",{topic},0," in download.value.path().read_text(encoding="utf-8-sig")
+
+        # These carry the cookie, as a form on a neighbouring host would.
+        link, name = page.url, page.locator("article").get_attribute("id")
+        forged = page.request.post(link, form={"secret": ""})
+        origin = {"Origin": "http://a.test"}
+        scripted = page.request.post(f"{url}api/accept", data={"incident": name}, headers=origin)
+        assert (forged.status, scripted.status) == (403, 403)
+        assert daemon.metric("driftwhy_incident_open")
+
+        page.get_by_text("Accept as normal").click()
+        page.get_by_role("button", name="Accept this drift").click(timeout=120_000)
+        expect(page.locator(".tag")).to_contain_text("accepted")
+        assert not daemon.metric("driftwhy_incident_open")
+        daemon.stop()
+
+    with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
+        admin.delete_records({TopicPartition(topic, 0): 1399})
+    with driftwhy_run(tmp_path, demo / "baseline", brokers, topic, *flags) as daemon:
+        signed = Request(f"http://{daemon.address}/", headers={"Authorization": f"Bearer {TOKEN}"})
+        assert fetch(signed).count('alt="stream-') > 1

@@ -38,7 +38,7 @@ from tests.services.processes import Daemon, driftwhy_run, wait_for
 WEIGHTS = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 REFERENCE, CAUSE = 1500, "Eyeglasses"
 # The contestants take turns, so that a busy neighbour slows them all.
-ROUNDS, TURN_S = 5, 6
+ROUNDS, TURN_S = 7, 6
 
 
 def driftwhy(*arguments: object) -> str:

@@ -34,7 +34,7 @@ BACKLOG = 30_000
 @cache
 def encoded(faces: Path, model: str) -> Encoded:
     if not (path := CACHE / f"speed {model}").exists():
-        images = [faces / "images", "--table", faces / "attributes.csv"]
+        images = [faces / "images", "--table", faces / "attributes.csv", "--sample", 11_000]
         driftwhy("encode", *images, "--model", f"timm:{WEIGHTS[model]}", "--out", path)
     return Encoded.load(path)
 
@@ -121,7 +121,7 @@ def against_alibi(faces: Path, model: str) -> dict[str, str]:
 def scale(faces: Path, model: str, folder: Path, brokers: str) -> dict[str, str]:
     """A real `run --encoded` with a state folder: its capacity, and its memory in the long run."""
     pool = Pool(faces, model)
-    small, large = (pool.fit(folder, size)[1] for size in (1500, 15_000))
+    small, large = (pool.fit(folder, size)[1] for size in (1000, 10_000))
     baseline, topic = pool.fit(folder)[0], create_topic(brokers, bytes_kept=2 << 30)
     flags = ["--encoded", "--state", folder / f"{topic}.state", "--max-lag", 0]
     with (
@@ -152,6 +152,6 @@ def scale(faces: Path, model: str, folder: Path, brokers: str) -> dict[str, str]
         "observations, and incidents": f"{status['images']:,}, {status['opened']}",
         "peak MB in each 100,000": " ".join(f"{peak:.0f}" for peak in memory),
         "the last over the first": f"{memory[-1] / memory[0]:.2f}",
-        "`fit` on 1,500 and 15,000 observations, s": f"{small:.0f}, {large:.0f}",
+        "`fit` on 1,000 and 10,000 observations, s": f"{small:.0f}, {large:.0f}",
         "ten times the reference over one": f"{large / small:.1f}",
     }

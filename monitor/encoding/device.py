@@ -23,7 +23,8 @@ MAX_ASPECT = 4
 
 Size = tuple[int, int]  # width, height
 
-warnings.filterwarnings("ignore", message=r".*(TorchCodec|torchcodec)")
+# torchvision's decoder is deprecated for TorchCodec. `_decode` is the one place to change.
+warnings.filterwarnings("ignore", "The image decoding and encoding capabilities")
 
 
 class Decoded(NamedTuple):

@@ -80,8 +80,12 @@ def upload(pixels: np.ndarray, device: torch.device) -> torch.Tensor:
 
 
 def normalise(pixels: torch.Tensor, how: Preprocessing) -> torch.Tensor:
-    mean, std = torch.tensor([how.mean, how.std], device=pixels.device)[:, :, None, None]
-    return (pixels / 255).sub_(mean).div_(std)
+    # Laid out as a row of the pixels, or channels-last would be worked through three at a time.
+    mean, std = (
+        torch.empty_like(pixels[:1, :, :1], dtype=torch.float32).copy_(values[:, None, None])
+        for values in torch.tensor([how.mean, how.std], device=pixels.device)
+    )
+    return pixels.float().div_(255).sub_(mean).div_(std)
 
 
 def to_tensor(pixels: np.ndarray, how: Preprocessing, device: torch.device) -> torch.Tensor:

@@ -18,6 +18,7 @@ from monitor.demo.scenes import draw, random_scene
 from monitor.encoding.encoder import Encoder
 from monitor.observation import Batch
 from monitor.settings.inputs import ModelSettings
+from tests.formats import tiny
 
 DEVICES = [
     "cpu",
@@ -29,6 +30,15 @@ def resnet():
     torch.manual_seed(0)
     model = timm.create_model("resnet10t", num_classes=3, zero_init_last=False)
     model(torch.randn(8, 3, 64, 64))  # which gives the batch norms something to fold
+    return model
+
+
+def faint():
+    """Its features differ by little beside their size, so that rounding blurs them."""
+    torch.manual_seed(0)
+    model = tiny.build()
+    with torch.no_grad():
+        model[0].weight /= 100
     return model
 
 
@@ -96,9 +106,9 @@ def test_the_device_decoder_agrees_with_pillow_and_loses_no_batch(plain, device)
     np.testing.assert_allclose(seen.properties, expected.properties, rtol=0.05, atol=0.02)
 
 
-def test_lack_of_memory_shrinks_the_batch(plain, caplog):
-    seen = encoder(Hungry, batch_size=16).encode(RECORDS).observations
-    assert errors(seen.embeddings, plain.encode(RECORDS).observations.embeddings).max() < 1e-4
+def test_lack_of_memory_shrinks_the_batch(caplog):
+    seen, expected = (encoder(Hungry, batch_size=n).encode(RECORDS).observations for n in (16, 3))
+    assert errors(seen.embeddings, expected.embeddings).max() < 1e-4
     assert "going on with 2 images" in caplog.text
 
 
@@ -108,8 +118,11 @@ def test_workers_keep_the_order(plain):
     assert errors(seen.embeddings, plain.encode(RECORDS).observations.embeddings).max() < 1e-4
 
 
-def test_an_engine_that_would_look_like_drift_is_refused(driftwhy, demo):
-    replay = ["replay", demo / "baseline", demo / "stream", "--sample", 20]
+def test_an_engine_that_would_look_like_drift_is_refused(driftwhy, demo, tmp_path):
+    model = ["--model", f"{__name__}:faint", "--size", 48, "--sample", 450]
+    assert driftwhy("fit", demo / "reference", *model, "--out", tmp_path / "b").status == 0
+    replay = ["replay", tmp_path / "b", demo / "stream", "--sample", 20]
+    assert driftwhy(*replay, "--decoder", "device").status == 0
     refusal = driftwhy(*replay, "--engine", "bf16").refusal
     assert "would look like drift" in refusal
     assert "leave out --engine" in refusal

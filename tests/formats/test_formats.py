@@ -1,8 +1,18 @@
 """Files that earlier releases wrote. Add a folder for a new format, and never rewrite one."""
 
+import json
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from connectors.payloads.reader import ENCODED
+from monitor.baseline import Baseline
+from monitor.live.encoded import EncodedIntake
+from monitor.live.overload import Overload
+from tests.services.alerting import webhook
+from tests.services.processes import driftwhy_run, wait_for
 
 FORMATS = sorted(Path(__file__).parent.glob("[0-9]*"))
 
@@ -27,3 +37,35 @@ class TestStored:
         result = driftwhy("replay", folder / "baseline", folder / "observations", *flags).json
         assert "+" in result["baseline"]
         assert not result["incidents"]
+
+
+@pytest.mark.parametrize("folder", FORMATS[1:], ids=lambda folder: folder.name)
+class TestLive:
+    """Format 1 has no database and no messages."""
+
+    def test_run_resumes_the_state(self, driftwhy, demo, folder, brokers, topic, tmp_path):
+        state = shutil.copytree(folder / "state", tmp_path / "state")
+        expected = json.loads((folder / "status.json").read_bytes())
+        with webhook() as (url, events):
+            flags = ["--state", state, "--webhook", url]
+            with driftwhy_run(tmp_path, folder / "baseline", brokers, topic, *flags) as daemon:
+                status = daemon.status()
+                for name in ("baseline", "images", "drift_scores"):
+                    assert status[name] == expected[name]
+                accepted, current = status["incidents"]
+                assert accepted.items() >= expected["incidents"][0].items()
+                assert (current["id"], current["state"]) == (expected["incidents"][1]["id"], "open")
+                assert "night ∧ rain" in daemon.get(f"/api/incidents/{accepted['id']}/export.csv")
+                assert 'alt="0-' in daemon.get(f"/?incident={accepted['id']}")
+
+                calm = [demo / "reference", "--table", demo / "reference.csv"]
+                driftwhy("send", *calm, "--brokers", brokers, "--topic", topic)
+                wait_for("its end", lambda: f"{current['id']}:resolved" in str(events))
+        assert events[0]["id"] == f"{accepted['id']}:opened"
+
+    def test_an_encoders_message_is_read(self, folder):
+        headers, value = [(ENCODED, folder.name.encode())], (folder / "message").read_bytes()
+        message = SimpleNamespace(topic="t", partition=0, offset=0, headers=headers, value=value)
+        baseline, calm = Baseline.load(folder / "baseline"), Overload(0, lambda: 0)
+        (parcel,) = EncodedIntake(lambda _: [message], baseline, calm, {}).poll()
+        assert (len(parcel.batch.observations), parcel.batch.skipped) == (4, 1)

@@ -56,7 +56,7 @@ def test_the_demos_report_needs_no_other_file(page, demo, screen):
     page.goto(report := (demo / "incident.html").as_uri())
     assert report in (demo / "demo.txt").read_text(encoding="utf-8")
     assert [url for url in requests if not url.startswith("data:")] == [report]
-    expect(page.locator(".rule")).to_contain_text("Images where night and rain hold")
+    expect(page.locator(".rule")).to_contain_text("Images that match night and rain are now")
     expect(page.locator(".bars li")).to_have_count(2)
     expect(page.locator("svg polyline")).to_be_visible()
     assert (pictures(page, "drifted"), pictures(page, "reference"), fits(page)) == (8, 8, True)

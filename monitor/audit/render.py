@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from monitor.audit.rulebook import Findings
 from monitor.audit.sections import Section, cell, sections
+from monitor.templates import templates_of
 
 # The heat map shows this many concepts: those that correlate most with their kernels.
 MAP_CONCEPTS = 40
@@ -27,13 +26,7 @@ def _lines(section: Section) -> Iterator[str]:
 
 
 def to_html(findings: Findings, title: str) -> str:
-    templates = Environment(
-        loader=PackageLoader("monitor.audit", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = templates_of("monitor.audit")
     templates.filters["cell"] = cell
     kernels = findings["heads"].get("correlation", {"concepts": []})
     concepts = kernels["concepts"]

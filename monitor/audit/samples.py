@@ -1,14 +1,15 @@
 """Which images an audit learns from, and which it measures on."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from connectors.attributes import ClassAttributes
 from connectors.errors import InputError
 from connectors.record import as_number
-from monitor.observation import Observations, objects
+from monitor.identifiers import without_concepts
+from monitor.observation import Observations
 from monitor.rulebooks.annotations import Annotations
 
 MIN_TEACHING = 50
@@ -34,11 +35,11 @@ def choose_samples(
     flag_column: str | None,
 ) -> Samples:
     given = reference if images is None else images[images.firsts()]
-    flags = None
+    flags, hidden = None, {flag_column.lower()} if flag_column else set()
     if flag_column:
         flag_column = _column(given, flag_column)
         flags = _flags(given, flag_column)
-        reference, given = _without(reference, flag_column), _without(given, flag_column)
+        reference, given = without_concepts(reference, hidden), without_concepts(given, hidden)
     labelled = attributes and any(label is not None for label in reference.labels)
     if images is not None and (any(reference.concepts) or labelled):
         source = reference
@@ -68,7 +69,7 @@ def choose_samples(
         if len(clean) < MIN_FLAGGED:
             clean = held_out[~np.isin(held_out.digests, drifted.digests)]
     everything = Observations.concatenate(
-        [given if images is None else _without(images, flag_column), reference]
+        [given if images is None else without_concepts(images, hidden), reference]
     )
     return Samples(annotations, teaching, held_out, given[fresh], clean, drifted, everything)
 
@@ -86,10 +87,3 @@ def _flags(images: Observations, column: str) -> np.ndarray:
         if column in row and as_number(row[column]) not in (-1, 0, 1):
             raise InputError(f"--drifted: {column} must be yes or no, not {row[column]!r}")
     return np.heaviside([as_number(row.get(column, math.nan)) for row in images.concepts], 0)
-
-
-def _without(images: Observations, column: str | None) -> Observations:
-    rows = (
-        {name: value for name, value in row.items() if name != column} for row in images.concepts
-    )
-    return replace(images, concepts=objects(rows))

@@ -8,13 +8,10 @@ from monitor.archive import Tree
 from monitor.settings.analysis import HeadName, RuleSettings
 from rules import (
     WEDD,
-    Antecedent,
     ContrastExtractor,
     CorrelationHead,
     MLPHead,
     RoughSetExtractor,
-    Rule,
-    Rulebook,
     TransitionHead,
     TreeExtractor,
 )
@@ -60,11 +57,3 @@ def learned(estimator: object) -> Tree:
 def with_learned(estimator: Estimator, tree: Tree) -> Estimator:
     vars(estimator).update(tree)
     return estimator
-
-
-def rulebook_from_tree(tree: Tree) -> Rulebook:
-    rules = (
-        Rule(**{**rule, "antecedents": tuple(Antecedent(**a) for a in rule["antecedents"])})
-        for rule in tree["rules"]
-    )
-    return Rulebook(**{**tree, "rules": tuple(rules)})

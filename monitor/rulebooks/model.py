@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from connectors.attributes import ClassAttributes
-from monitor.archive import Tree
+from monitor.archive import Tree, typed
 from monitor.observation import Observations
 from monitor.rulebooks.annotations import Annotations
 from monitor.rulebooks.estimators import (
     learned,
     new_head,
     new_wedd,
-    rulebook_from_tree,
     with_learned,
 )
 from monitor.rulebooks.head import ConceptHead
@@ -87,5 +86,5 @@ class ModelRules:
         # Concepts are derived from the reference again, and the rules refer to them by position.
         assert annotations.names == tree["targets"]
         assert all([c.name for c in readers[k].columns] == tree[k]["names"] for k in readers)
-        rulebooks = {k: (readers[k], rulebook_from_tree(tree[k]["rulebook"])) for k in readers}
+        rulebooks = {k: (readers[k], typed(Rulebook, tree[k]["rulebook"])) for k in readers}
         return cls(settings, head, rulebooks)

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from connectors.health import Health
 from connectors.prometheus import MAX_ANTECEDENTS
 from connectors.status import IncidentStatus, RuleStatus, Status
+from monitor.templates import templates_of
 from monitor.terminal import VERDICTS
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'"
@@ -110,13 +109,7 @@ def _percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("monitor.web", ""),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_TEMPLATES = templates_of("monitor.web")
 _TEMPLATES.filters |= {"moment": _moment, "percent": _percent, "data_uri": data_uri}
 _TEMPLATES.globals |= {"conditions": _conditions, "chart": _chart, "VERDICTS": VERDICTS}
 _TEMPLATES.globals |= {"POLICY": POLICY, "MAX_ANTECEDENTS": MAX_ANTECEDENTS}

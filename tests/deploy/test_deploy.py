@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -179,3 +180,17 @@ def test_each_alert_has_a_unit_test_a_runbook_section_and_a_link(rule):
     assert rule["annotations"]["runbook"] == f"docs/runbook.md#{rule['alert'].lower()}"
     assert f"## {rule['alert']}\n" in (ROOT / "docs" / "runbook.md").read_text("utf-8")
     assert "driftwhy_page_info" in rule["annotations"]["page"]
+
+
+def test_what_the_image_is_given_installs_and_runs_outside_the_checkout(supplied, tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for name in re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE):
+        source.mkdir(exist_ok=True)
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+    output(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, source)
+    for file in (ROOT / "monitor").rglob("*.*"):
+        assert file.suffix == ".pyc" or (site / file.relative_to(ROOT)).exists()
+    replay = ["replay", supplied.baseline, supplied.baseline.with_name("reference.npz")]
+    command = [sys.executable, "-m", "monitor", *replay, "--report", tmp_path / "page.html"]
+    subprocess.run(command, cwd=site, check=True)
+    assert "No drift" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -1,9 +1,13 @@
 """`fit`, `replay` and `run` with a lens, and no annotations."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from monitor.baseline import Baseline
 from tests.lens.conftest import OWN
+from tests.services.broker import create_topic
+from tests.services.drills import Stream, encoding
 from tests.services.processes import driftwhy_run, wait_for
 
 
@@ -58,11 +62,20 @@ def test_the_lens_annotates_a_reference_for_the_heads(
     assert sum(answers[600:]) == pytest.approx(0.2 * 800, rel=0.25)
 
 
+@pytest.mark.parametrize("is_scaled_out", [False, True])
 def test_run_reads_in_the_background(
-    driftwhy, stream, lens_baseline, prompts, brokers, topic, tmp_path
+    driftwhy, stream, lens_baseline, prompts, brokers, topic, tmp_path, is_scaled_out
 ):
-    flags = ["--prompts", prompts, "--lens-budget", 1000]
-    with driftwhy_run(tmp_path, lens_baseline, brokers, topic, *flags) as daemon:
+    flags, watched = ["--prompts", prompts, "--lens-budget", 1000], topic
+    with ExitStack() as stack:
+        if is_scaled_out:
+            flags, watched = [*flags, "--encoded"], create_topic(brokers)
+            stack.enter_context(
+                encoding(tmp_path, Stream(lens_baseline, []), brokers, topic, watched)
+            )
+        daemon = stack.enter_context(
+            driftwhy_run(tmp_path, lens_baseline, brokers, watched, *flags)
+        )
         driftwhy("send", stream, "--brokers", brokers, "--topic", topic)
         wait_for("every image", lambda: daemon.status()["images"] == 1400)
         wait_for("the lens's rule", lambda: f'rule="{OWN}' in daemon.get("/metrics"))

@@ -45,6 +45,8 @@ class Lookup:
     def _from(self, topic: str, number: int, offset: int, deadline: float) -> list[Any]:
         if not self._consumer:
             self._consumer = self._cluster.consumer(fetch_max_wait_ms=10)
+        if number not in self._consumer.partitions_for_topic(topic):
+            return []
         partition = TopicPartition(topic, number)
         self._consumer.assign([partition])
         self._consumer.seek(partition, offset)

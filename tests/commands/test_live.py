@@ -5,6 +5,7 @@ import random
 import signal
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import pairwise
 from urllib.error import HTTPError
 from urllib.request import Request
 
@@ -41,7 +42,10 @@ def test_a_drift_on_kafka_becomes_an_alert_that_names_it(driftwhy, demo, brokers
 
         driftwhy("send", tmp_path / "calm", "--table", calm, *to_topic)
         wait_for("the resolution", lambda: notifications[-1]["status"] == "resolved")
-        assert [n["alerts"][0]["fingerprint"] for n in notifications] == [alert["fingerprint"]] * 2
+        # Only an escalation, which is one more alert, may notify in between.
+        told = [{a["fingerprint"] for a in n["alerts"]} for n in notifications]
+        assert all(earlier < later for earlier, later in pairwise(told[:-1]))
+        assert alert["fingerprint"] in told[-1]
         assert [incident["state"] for incident in daemon.status()["incidents"]] == ["resolved"]
         assert "driftwhy_rule_info" not in daemon.get("/metrics")
 

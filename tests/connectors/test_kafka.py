@@ -156,7 +156,10 @@ def test_expired_records_are_counted_and_a_new_topic_is_read_whole(brokers, topi
     assert "was made anew" in caplog.text
 
     with closing(Lookup(Cluster(brokers), Reader())) as lookup:
-        found = lookup.records(Position(topic, 0, offset) for offset in (9, 1, 7))
+        # A topic that is gone comes first, and must not use up the time.
+        found = lookup.records(
+            [Position("gone", 0, 0), *(Position(topic, 0, n) for n in (9, 1, 7))]
+        )
     assert numbers(found) == [7, 9]
 
 

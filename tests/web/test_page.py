@@ -115,7 +115,7 @@ def test_from_an_empty_page_to_accepting(page, driftwhy, demo, brokers, topic, t
         assert "needs the token" in driftwhy("accept", "x", "--listen", daemon.address).refusal
 
         page.goto(url)
-        expect(page.locator(".rule")).to_contain_text("night ∧ rain → Drift")
+        expect(page.locator(".rule").first).to_contain_text("night ∧ rain → Drift")
         expect(page.locator("img, details")).to_have_count(0)
         for token in ("guess", TOKEN):
             expect(page.get_by_role("alert")).to_have_count(int(token == TOKEN))

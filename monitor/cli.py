@@ -16,7 +16,7 @@ from pydantic import SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
 from connectors.errors import InputError
-from monitor import logs
+from monitor import __version__, logs
 from monitor.settings.base import REPEATED, Settings
 from monitor.settings.commands import COMMANDS
 from monitor.settings.inputs import EngineSettings, SourceSettings
@@ -119,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "driftwhy", description="Watch an image classifier for drift, and name the cause."
     )
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for command, kind in COMMANDS.items():
         options = commands.add_parser(

@@ -43,7 +43,7 @@ tests:
                 About 15% of images have drifted since 2026-01-01 14:02 UTC.
                 Verdict: explained.
                 Rule 1: sign="No" ∧ ¬day → Drift
-                Suspect 1: sign="No", 15.1% of the stream, 0.1% of the reference
+                Suspect 1: sign="No", in rules that match 15.1% of the stream and 0.1% of the reference
                 Suspect 2: ¬day
       - eval_time: 3m
         alertname: DriftwhyDrift

@@ -60,8 +60,8 @@ groups:
             {{- range printf "sort(driftwhy_antecedent_rank{%s,rulebook='drift'} <= 5)" $on | query }}
             {{- $frequency := printf "driftwhy_antecedent_frequency_ratio{%s,rulebook='drift',antecedent=%q,window=" $on .Labels.antecedent }}
             Suspect {{ .Value }}: {{ .Labels.antecedent }}
-            {{- with printf "round(%s'stream'}, 0.001)" $frequency | query }}, {{ . | first | value | humanizePercentage }} of the stream{{ end }}
-            {{- with printf "round(%s'reference'}, 0.001)" $frequency | query }}, {{ . | first | value | humanizePercentage }} of the reference{{ end }}
+            {{- with printf "round(%s'stream'}, 0.001)" $frequency | query }}, in rules that match {{ . | first | value | humanizePercentage }} of the stream{{ end }}
+            {{- with printf "round(%s'reference'}, 0.001)" $frequency | query }} and {{ . | first | value | humanizePercentage }} of the reference{{ end }}
             {{- end }}
 
       - alert: DriftwhyLabelDrift

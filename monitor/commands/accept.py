@@ -1,6 +1,7 @@
 """`driftwhy accept`."""
 
 import json
+from http import HTTPStatus
 from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -25,6 +26,10 @@ def main(settings: AcceptSettings) -> int:
         with build_opener(ProxyHandler({})).open(request, timeout=PATIENCE_S) as response:
             print(response.read().decode().strip())
     except HTTPError as refusal:
+        if refusal.status == HTTPStatus.UNAUTHORIZED:
+            raise InputError(
+                "this needs the token of `run`; give it in --token-file or DRIFTWHY_TOKEN"
+            ) from None
         raise InputError(refusal.read().decode(errors="replace").strip()) from None
     except URLError as error:
         raise InputError(

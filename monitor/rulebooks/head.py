@@ -58,7 +58,8 @@ class ConceptHead:
     def summary(self) -> str:
         left_out = list(compress(self.annotations.names, ~self.estimator.readable_))
         total = len(self.annotations.names)
-        text = f"The {self.kind} head reads {total - len(left_out)} of {total} concepts"
+        read = total - len(left_out)
+        text = f"Where none are supplied, the {self.kind} head reads {read} of {total} concepts"
         if len(left_out) > NAMES_SHOWN:
             left_out[NAMES_SHOWN:] = ["more that `driftwhy audit` lists"]
         return f"{text}; it leaves out {', '.join(left_out)}." if left_out else f"{text}."

@@ -101,4 +101,4 @@ def test_the_live_figures_follow_the_latest_images(reference):
 
 def test_an_unreadable_concept_is_left_out_visibly(reference):
     summary = fit(reference).head.summary()
-    assert summary.startswith("The mlp head reads 2 of 12 concepts; it leaves out mask, ")
+    assert "mlp head reads 2 of 12 concepts; it leaves out mask, " in summary

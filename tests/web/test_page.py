@@ -56,7 +56,7 @@ def test_the_demos_report_needs_no_other_file(page, demo, screen):
     page.goto(report := (demo / "incident.html").as_uri())
     assert report in (demo / "demo.txt").read_text(encoding="utf-8")
     assert [url for url in requests if not url.startswith("data:")] == [report]
-    expect(page.locator(".rule")).to_contain_text("Images that match night and rain are now")
+    expect(page.locator(".rule").first).to_contain_text("match “night” and “rain” are now")
     expect(page.locator(".bars li")).to_have_count(2)
     expect(page.locator("svg polyline")).to_be_visible()
     assert (pictures(page, "drifted"), pictures(page, "reference"), fits(page)) == (8, 8, True)
@@ -112,7 +112,7 @@ def test_from_an_empty_page_to_accepting(page, driftwhy, demo, brokers, topic, t
         for path in ("api/status", "api/accept", "api/incidents/x/export.csv"):
             with pytest.raises(HTTPError, match="401"):
                 fetch(url + path)
-        assert "needs the token" in driftwhy("accept", "x", "--listen", daemon.address).refusal
+        assert "--token-file" in driftwhy("accept", "x", "--listen", daemon.address).refusal
 
         page.goto(url)
         expect(page.locator(".rule").first).to_contain_text("night ∧ rain → Drift")
@@ -142,6 +142,7 @@ def test_from_an_empty_page_to_accepting(page, driftwhy, demo, brokers, topic, t
         page.get_by_text("Accept as normal").click()
         page.get_by_role("button", name="Accept this drift").click(timeout=120_000)
         expect(page.locator(".tag")).to_contain_text("accepted")
+        expect(page.locator("article")).not_to_contain_text(" now")
         assert not daemon.metric("driftwhy_incident_open")
         daemon.stop()
 

@@ -160,8 +160,5 @@ def _help(field: FieldInfo) -> str:
         return argparse.SUPPRESS
     if field.is_required():
         return f"{field.description} Required."
-    return (
-        f"{field.description} Default: {field.default}."
-        if field.default
-        else f"{field.description}"
-    )
+    default = field.get_default(call_default_factory=True)
+    return f"{field.description} Default: {default}." if default else f"{field.description}"

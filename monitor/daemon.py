@@ -142,6 +142,14 @@ class Daemon:
         are_embeddings = settings.payload == "embeddings"
         encoder = None if settings.encoded else baseline_encoder(baseline, settings, are_embeddings)
 
+        read = {topic for topic, _ in progress.offsets}
+        if read and read.isdisjoint(topic_names(settings)):
+            log.warning(
+                "the state is of %s, whose counts and incidents go on; for another stream, give "
+                "another --state",
+                ", ".join(sorted(read)),
+            )
+
         def follow(topics: list[str]) -> LiveTopics:
             group = settings.group or f"driftwhy-{self._stream}"
             start = settings.from_beginning, progress.offsets
@@ -219,7 +227,7 @@ class Daemon:
             kafka_up=topics.pulse.up,
             lag=topics.pulse.lag(progress.offsets),
             seconds=self._intake.stopwatch.seconds | self._refits.stopwatch.seconds,
-            expired=topics.expired,
+            expired=topics.gaps.expired,
             store_up=progress.works if has_state else None,
             checkpoint_time=progress.last_time if has_state else None,
             webhook_pending=courier.pending if courier else None,

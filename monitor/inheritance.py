@@ -1,12 +1,16 @@
 """The settings that a baseline hands down to `fit --from`."""
 
+import logging
 import time
 from pathlib import Path
 from typing import Any
 
 from connectors.errors import InputError
 from monitor.baseline import Manifest, read_manifest
+from monitor.encoding.spec import EncoderSpec
 from monitor.settings.commands import FitSettings
+
+log = logging.getLogger(__name__)
 
 # They describe one machine or one run, or are secret.
 NOT_HANDED_DOWN = {"out", "old", "model_version", "device", "threads", "batch_size"}
@@ -40,7 +44,16 @@ def inherited(old: Path, given: dict[str, Any]) -> dict[str, Any]:
         raise InputError(
             f"the reference of {old} is no longer at {settings['images']}; give IMAGES"
         )
+    _warn_of_versions(manifest.encoder, given)
     return {name: value for name, value in settings.items() if name not in void}
+
+
+def _warn_of_versions(old: EncoderSpec, given: dict[str, Any]) -> None:
+    version = given.get("model_version")
+    if old.version and not version:
+        log.warning("without --model-version, which was %s, no record's is checked", old.version)
+    elif version != old.version and not old.taps and SOURCE.isdisjoint(given):
+        log.warning("reading the old baseline's embeddings again; give IMAGES for %s's", version)
 
 
 def _from_format_1(manifest: Manifest) -> dict[str, Any]:

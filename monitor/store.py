@@ -154,6 +154,6 @@ class Store:
         for file in list(path.parent.glob(f"{FILE}*")):
             file.rename(file.with_name(name + file.name))
         log.error(
-            "%s is damaged (%.200s). It is kept as %s, and a new one starts at the group's offsets",
+            "%s is damaged (%.200s). It is kept as %s, and a new one starts without its incidents",
             *(path, " ".join(str(damage).split()), name + FILE),
         )

@@ -10,6 +10,7 @@ from kafka import ConsumerRebalanceListener, OffsetAndMetadata
 from kafka.errors import KafkaError
 
 from connectors.kafka.client import TIMEOUT_MS, Cluster, Offsets, partitions
+from connectors.kafka.gaps import Gaps
 from connectors.kafka.live import commit
 from connectors.kafka.pulse import PATIENCE_MS, Pulse
 
@@ -39,6 +40,7 @@ class SharedTopics:
         self._cluster, self.pulse = cluster, Pulse(cluster, topics, group)
         self._seed(group, from_beginning)
         self._consumer = cluster.consumer(group, max_poll_records=MAX_POLLED)
+        self.gaps = Gaps(self._consumer, {})
         if self.pulse.ends:  # A first join without their metadata would be followed by another.
             with cluster.naming_errors():
                 partitions(self._consumer, topics)
@@ -58,6 +60,11 @@ class SharedTopics:
     def messages(self, wait_ms: int) -> list[Any]:
         with self._cluster.naming_errors():
             fetched = self._consumer.poll(wait_ms) or self._rejoin()
+        # Another member may have moved a partition on, or a rebalance have set it back.
+        for partition, batch in fetched.items():
+            due = max(self.gaps.next.get(partition, 0), self.pulse.committed.get(partition, 0))
+            self.gaps.next[partition] = min(due, batch[0].offset)
+        self.gaps.see(fetched)
         return [message for batch in fetched.values() for message in batch]
 
     def commit(self, offsets: Offsets, wait: bool = False) -> None:

@@ -44,7 +44,8 @@ def relay(settings: EncodeSettings, stop: threading.Event) -> None:
 
         def health() -> Health:
             named = {name.replace("skipped", "invalid"): n for name, n in dict(counts).items()}
-            return Health(topics.pulse.up, topics.lag, intake.stopwatch.seconds, named)
+            seconds = intake.stopwatch.seconds
+            return Health(topics.pulse.up, topics.lag, seconds, named, topics.gaps.expired)
 
         if settings.listen:
             collector = HealthCollector(settings.stream or settings.to_topic, health)

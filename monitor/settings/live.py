@@ -13,7 +13,7 @@ class FollowSettings(Settings):
     stream: str | None = None
     """The metrics' stream label. By default the topic."""
     group: str | None = None
-    """The consumer group. By default driftwhy-STREAM, or for encoders driftwhy-encode-TOPIC."""
+    """The consumer group. By default driftwhy-STREAM, or driftwhy-encode- and the --to-topic."""
     from_beginning: bool = False
     """Start at the beginning of the topic instead of its end. Stored progress goes first."""
     max_lag: NonNegativeInt = 100_000

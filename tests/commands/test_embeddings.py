@@ -57,3 +57,13 @@ def test_a_record_may_hold_a_batch_of_embeddings():
     )
     assert (second.id, second.image.are_logits) == ("b", True)
     assert (second.image.embedding.tolist(), second.image.scores.tolist()) == ([3, 4.5], [2, 0])
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"), [([], "which was v1"), (["--model-version", "v2"], "IMAGES for v2's")]
+)
+def test_refitting_warns_of_a_doubtful_version(
+    driftwhy, supplied, tmp_path, caplog, flags, warning
+):
+    assert driftwhy("fit", "--from", supplied.baseline, *flags, "--out", tmp_path / "b").status == 0
+    assert warning in caplog.text

@@ -7,6 +7,7 @@ from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 
 from connectors.errors import InputError
 from connectors.kafka.client import Cluster
+from connectors.kafka.group import SharedTopics
 from connectors.kafka.history import TopicRange
 from connectors.kafka.live import LiveTopics
 from connectors.kafka.lookup import Lookup
@@ -149,10 +150,10 @@ def test_expired_records_are_counted_and_a_new_topic_is_read_whole(brokers, topi
     with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
         admin.delete_records({TopicPartition(topic, 0): 6})
     with follow(brokers, topic, from_beginning=False, stored={(topic, 0): 2}) as live:
-        assert (numbers(take(live, 4)), live.expired) == ([6, 7, 8, 9], 4)
+        assert (numbers(take(live, 4)), live.gaps.expired) == ([6, 7, 8, 9], 4)
     assert f"4 records of {topic} partition 0 expired unread" in caplog.text
     with follow(brokers, topic, from_beginning=False, stored={(topic, 0): 99}) as live:
-        assert (numbers(take(live, 4)), live.expired) == ([6, 7, 8, 9], 0)
+        assert (numbers(take(live, 4)), live.gaps.expired) == ([6, 7, 8, 9], 0)
     assert "was made anew" in caplog.text
 
     with closing(Lookup(Cluster(brokers), Reader())) as lookup:
@@ -161,6 +162,16 @@ def test_expired_records_are_counted_and_a_new_topic_is_read_whole(brokers, topi
             [Position("gone", 0, 0), *(Position(topic, 0, n) for n in (9, 1, 7))]
         )
     assert numbers(found) == [7, 9]
+
+
+def test_a_groups_member_counts_expired_records(brokers, topic):
+    send(Cluster(brokers), topic, records(range(2)))
+    SharedTopics(Cluster(brokers), [topic], topic, from_beginning=False).close()
+    send(Cluster(brokers), topic, records(range(2, 10)))
+    with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
+        admin.delete_records({TopicPartition(topic, 0): 6})
+    with closing(SharedTopics(Cluster(brokers), [topic], topic, from_beginning=False)) as shared:
+        assert (numbers(take(shared, 4)), shared.gaps.expired) == ([6, 7, 8, 9], 4)
 
 
 def test_a_second_reader_in_the_group_sees_the_whole_stream_too(brokers):

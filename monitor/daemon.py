@@ -32,6 +32,7 @@ from monitor.live.courier import Courier
 from monitor.live.encoded import EncodedIntake
 from monitor.live.events import Announcer
 from monitor.live.intake import Intake, Parcel
+from monitor.live.merge import Merge
 from monitor.live.overload import Overload
 from monitor.live.process import settle
 from monitor.observation import Batch
@@ -96,6 +97,8 @@ class Daemon:
 
     def turn(self) -> None:
         parcels, analyser = self._intake.poll(), self._analyser
+        if self._merge:
+            parcels = self._merge.ordered(parcels, time.monotonic())
         if self._lens:
             for parcel in parcels:
                 self._lens.put(parcel, attention(analyser.progress()))
@@ -160,8 +163,9 @@ class Daemon:
         self._topics = topics = follow(topic_names(settings))
         self._labels = follow([settings.labels_topic]) if settings.labels_topic else None
         overload = Overload(
-            settings.max_lag, lambda: sum(topics.pulse.lag(progress.offsets).values())
+            settings.max_lag, lambda taken: sum(topics.pulse.lag(progress.offsets | taken).values())
         )
+        self._merge = Merge() if settings.encoded else None
         self._intake: Intake | EncodedIntake = self._own(
             Intake(topics.messages, self._reader, encoder, overload)
             if encoder

@@ -1,5 +1,7 @@
 """Connections to the brokers."""
 
+import heapq
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +16,7 @@ from connectors.limits import MAX_RECORD_BYTES
 
 # For each topic and partition, the offset of the next message.
 Offsets = dict[tuple[str, int], int]
+Fetched = dict[TopicPartition, list[Any]]
 
 TIMEOUT_MS = 10_000
 RECONNECT_MS = 5000
@@ -66,6 +69,17 @@ class Cluster:
             )
         return found
 
+    def poll(self, consumer: KafkaConsumer, wait_ms: int) -> Fetched:
+        """The client retries a lost connection itself, but at some moments also raises it."""
+        with self.naming_errors():
+            try:
+                return dict(consumer.poll(wait_ms))
+            except KafkaError as error:
+                if not error.retriable:
+                    raise
+        time.sleep(wait_ms / 1000)
+        return {}
+
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
         """Report what the client gives up on, such as a topic that this user may not read."""
@@ -105,3 +119,7 @@ def partitions(consumer: KafkaConsumer, topics: Sequence[str]) -> list[TopicPart
         for topic in set(topics)
         for number in consumer.partitions_for_topic(topic)
     )
+
+
+def by_time(fetched: Fetched) -> list[Any]:
+    return list(heapq.merge(*fetched.values(), key=lambda message: message.timestamp))

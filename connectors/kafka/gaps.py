@@ -7,7 +7,7 @@ from contextlib import suppress
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 
-from connectors.kafka.client import Offsets
+from connectors.kafka.client import Fetched, Offsets
 from connectors.kafka.pulse import PATIENCE_MS
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,6 @@ class Gaps:
                 self.expired += missed
                 self.next[partition] += missed
 
-    def see(self, fetched: Mapping[TopicPartition, list]) -> None:
+    def see(self, fetched: Fetched) -> None:
         self.check({partition: batch[0].offset for partition, batch in fetched.items()})
         self.next.update({partition: batch[-1].offset + 1 for partition, batch in fetched.items()})

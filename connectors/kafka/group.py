@@ -9,7 +9,7 @@ from typing import Any
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata
 from kafka.errors import KafkaError
 
-from connectors.kafka.client import TIMEOUT_MS, Cluster, Offsets, partitions
+from connectors.kafka.client import TIMEOUT_MS, Cluster, Fetched, Offsets, by_time, partitions
 from connectors.kafka.gaps import Gaps
 from connectors.kafka.live import commit
 from connectors.kafka.pulse import PATIENCE_MS, Pulse
@@ -52,34 +52,35 @@ class SharedTopics:
         """A member without partitions is a spare, and counts as consuming."""
         return bool(self.pulse.ends) and self.pulse.up
 
-    @property
-    def lag(self) -> dict[str, int]:
+    def lag(self, taken: Offsets) -> dict[str, int]:
         """The whole group's, so that all members sample alike."""
-        return self.pulse.lag(self.pulse.committed)
+        return self.pulse.lag(self.pulse.committed | self._uncommitted(taken))
 
     def messages(self, wait_ms: int) -> list[Any]:
-        with self._cluster.naming_errors():
-            fetched = self._consumer.poll(wait_ms) or self._rejoin()
+        fetched = self._cluster.poll(self._consumer, wait_ms) or self._rejoin()
         # Another member may have moved a partition on, or a rebalance have set it back.
         for partition, batch in fetched.items():
             due = max(self.gaps.next.get(partition, 0), self.pulse.committed.get(partition, 0))
             self.gaps.next[partition] = min(due, batch[0].offset)
         self.gaps.see(fetched)
-        return [message for batch in fetched.values() for message in batch]
+        return by_time(fetched)
 
     def commit(self, offsets: Offsets, wait: bool = False) -> None:
-        """Only forwards, since a partition that comes back has moved on under another member."""
-        known = self.pulse.committed
-        commit(self._consumer, {p: at for p, at in offsets.items() if at > known.get(p, 0)}, wait)
+        commit(self._consumer, self._uncommitted(offsets), wait)
 
     def close(self) -> None:
         self.pulse.close()
         self._consumer.close(timeout_ms=PATIENCE_MS)
 
+    def _uncommitted(self, offsets: Offsets) -> Offsets:
+        """A partition that was this member's may have moved on under another."""
+        known = self.pulse.committed
+        return {p: at for p, at in offsets.items() if at > known.get(p, 0)}
+
     def _subscribe(self) -> None:
         self._consumer.subscribe(self._topics, listener=self._rebalance)
 
-    def _rejoin(self) -> dict[Any, list[Any]]:
+    def _rejoin(self) -> Fetched:
         """Poll without a pause during a rebalance, and start over if it does not end.
 
         kafka-python 3.0 loses a join that ends between two polls. It then joins again, which
@@ -87,8 +88,8 @@ class SharedTopics:
         """
         deadline = time.monotonic() + JOIN_PATIENCE_S
         while self._rebalance.is_under_way and self.pulse.up:
-            if fetched := self._consumer.poll(JOIN_POLL_MS):
-                return dict(fetched)
+            if fetched := self._cluster.poll(self._consumer, JOIN_POLL_MS):
+                return fetched
             if time.monotonic() > deadline and self._rebalance.is_under_way:
                 log.warning("the group's rebalance does not end; joining anew")
                 self._consumer.unsubscribe()

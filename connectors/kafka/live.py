@@ -1,6 +1,5 @@
 """Following every partition of some topics."""
 
-import heapq
 import logging
 import time
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from typing import Any
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
-from connectors.kafka.client import TIMEOUT_MS, Cluster, Offsets
+from connectors.kafka.client import TIMEOUT_MS, Cluster, Offsets, by_time
 from connectors.kafka.gaps import Gaps
 from connectors.kafka.pulse import PATIENCE_MS, Pulse
 
@@ -59,10 +58,9 @@ class LiveTopics:
         if not self._assigned:
             time.sleep(wait_ms / 1000)
             return []
-        with self._cluster.naming_errors():
-            fetched = self._consumer.poll(wait_ms)
+        fetched = self._cluster.poll(self._consumer, wait_ms)
         self.gaps.see(fetched)
-        return list(heapq.merge(*fetched.values(), key=lambda message: message.timestamp))
+        return by_time(fetched)
 
     def commit(self, offsets: Offsets, wait: bool = False) -> None:
         commit(self._consumer, offsets, wait)

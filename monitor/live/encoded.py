@@ -104,14 +104,14 @@ class EncodedIntake:
             if int(version) > archive.FORMAT:
                 raise ValueError(f"it has format {int(version)}; upgrade `run` before its encoders")
             tree = archive.unpack(message.value)
-            batch, marks = self._fresh(tree, place)
+            batch, marks = self._fresh(tree, message, place)
         except (SafetensorError, ValueError, KeyError, TypeError, IndexError) as error:
             self._skip(place, str(error))
             return Parcel([], Batch(self._none, skipped=1), offsets)
         self._marks |= marks
         return Parcel([], batch, offsets, marks)
 
-    def _fresh(self, tree: archive.Tree, place: str) -> tuple[Batch, Marks]:
+    def _fresh(self, tree: archive.Tree, message: Any, place: str) -> tuple[Batch, Marks]:
         (topic, partition), records = tree["source"], tree["records"]
         offset, index, newest = self._marks.get((topic, partition), (-1, 0, 0))
         # Old offsets with new times are no redelivery: the topic of images was made anew.
@@ -123,7 +123,7 @@ class EncodedIntake:
         difference = self._spec.difference(EncoderSpec(**tree["encoder"]))
         if difference:
             self._skip(place, f"its encoder and the baseline differ in {difference}")
-        share, counts, kept = self._overload.share(len(records)), Counter[str](), []
+        share, counts, kept = self._overload.share(message, len(records)), Counter[str](), []
         for at_offset, at_index, outcome in records:
             is_new, is_row = (at_offset, at_index) > (offset, index), outcome == "observed"
             if is_row and difference:

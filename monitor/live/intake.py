@@ -59,9 +59,8 @@ class Intake:
             with self.stopwatch("fetch"):
                 self._fetched.extend(self._messages(BUSY_MS if jobs or self._records else IDLE_MS))
         with self.stopwatch("read"):
-            share = self._overload.share()
             while self._fetched and not jobs.full:
-                self._add(self._fetched.popleft(), share)
+                self._add(self._fetched.popleft())
         if self._records and not jobs.full and time.monotonic() > self._due:
             self._submit()
         return list(jobs.finished(IDLE_MS / 1000 if jobs.full else 0))
@@ -74,7 +73,8 @@ class Intake:
         self._offsets: Offsets = {}
         self._images, self._due = 0, 0.0
 
-    def _add(self, message: Any, share: float) -> None:
+    def _add(self, message: Any) -> None:
+        share = self._overload.share(message)
         self._due = self._due or time.monotonic() + FILL_S
         for record in self._reader.read(message):
             if record.image is not None and not self._overload.keeps(record.position, share):

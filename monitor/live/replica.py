@@ -38,14 +38,14 @@ def relay(settings: EncodeSettings, stop: threading.Event) -> None:
         topics = SharedTopics(kafka, topic_names(settings), group, settings.from_beginning)
         stack.callback(topics.close)
         outbox = stack.enter_context(closing(Outbox(kafka, settings.to_topic, stop)))
-        overload = Overload(settings.max_lag, lambda: sum(topics.lag.values()))
+        overload = Overload(settings.max_lag, lambda taken: sum(topics.lag(taken).values()))
         intake = Intake(topics.messages, reader(settings, encoder.spec.version), encoder, overload)
         stack.callback(intake.close)
 
         def health() -> Health:
             named = {name.replace("skipped", "invalid"): n for name, n in dict(counts).items()}
             seconds = intake.stopwatch.seconds
-            return Health(topics.pulse.up, topics.lag, seconds, named, topics.gaps.expired)
+            return Health(topics.pulse.up, topics.lag({}), seconds, named, topics.gaps.expired)
 
         if settings.listen:
             collector = HealthCollector(settings.stream or settings.to_topic, health)

@@ -66,6 +66,6 @@ class TestLive:
     def test_an_encoders_message_is_read(self, folder):
         headers, value = [(ENCODED, folder.name.encode())], (folder / "message").read_bytes()
         message = SimpleNamespace(topic="t", partition=0, offset=0, headers=headers, value=value)
-        baseline, calm = Baseline.load(folder / "baseline"), Overload(0, lambda: 0)
+        baseline, calm = Baseline.load(folder / "baseline"), Overload(0, lambda _: 0)
         (parcel,) = EncodedIntake(lambda _: [message], baseline, calm, {}).poll()
         assert (len(parcel.batch.observations), parcel.batch.skipped) == (4, 1)

@@ -17,7 +17,7 @@ from monitor.live.overload import Overload
 from monitor.observation import Batch
 from tests.services.processes import wait_for
 
-CALM = Overload(0, lambda: 0)
+CALM = Overload(0, lambda _: 0)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def test_overload_keeps_an_even_share_and_counts_the_rest(baseline, supplied):
     backlog, parcels = [as_fetched(map(to_message, supplied.records))], []
     encoder = SuppliedEncoder(baseline.manifest.encoder)
     source = lambda _: backlog.pop() if backlog else []  # noqa: E731
-    intake = Intake(source, Reader("embeddings"), encoder, Overload(1000, lambda: 1400))
+    intake = Intake(source, Reader("embeddings"), encoder, Overload(1000, lambda _: 1400))
     wait_for(
         "all",
         lambda: parcels.extend(intake.poll()) or {("t", 0): 3150} in [p.offsets for p in parcels],
@@ -120,3 +120,20 @@ def test_a_backlog_is_fetched_only_as_it_is_worked_off(baseline, supplied):
         done += sum(len(parcel.records) for parcel in intake.poll())
         assert 1000 * len(fetches) - done <= 1000 + 4 * encoder.batch_size
     intake.close()
+
+
+def test_the_end_of_a_backlog_is_read_whole(baseline, supplied):
+    backlog, parcels = [as_fetched(map(to_message, supplied.records))], []
+    encoder = SuppliedEncoder(baseline.manifest.encoder)
+    source = lambda _: backlog.pop() if backlog else []  # noqa: E731
+    overload = Overload(500, lambda taken: 3150 - taken["t", 0])
+    intake = Intake(source, Reader("embeddings"), encoder, overload)
+    wait_for("all", lambda: parcels.extend(intake.poll()) or count(parcels) == 3150)
+    intake.close()
+    offsets = Batch.concatenate([parcel.batch for parcel in parcels]).observations.positions[:, 1]
+    assert set(range(2700, 3150)) <= set(offsets)
+    assert (offsets < 1500).sum() < 50
+
+
+def count(parcels):
+    return sum(len(parcel.records) for parcel in parcels)

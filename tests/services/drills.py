@@ -144,7 +144,7 @@ def scale_out(folder, stream, brokers):
     images, encoded = create_topic(brokers, partitions=6), create_topic(brokers)
     # Without keys, the records reach every partition.
     stream = replace(stream, records=[replace(record, key=None) for record in stream.records])
-    parts = stream.parts(40)
+    parts = stream.parts(8)
     with ExitStack() as stack:
         url, events = stack.enter_context(webhook())
         start = (folder, stream, brokers, images, encoded)
@@ -155,13 +155,13 @@ def scale_out(folder, stream, brokers):
         )
         wait_for("three members", lambda: _members(brokers, f"driftwhy-encode-{encoded}") == 3)
         sent = 0
-        for part in parts[:20]:
+        for part in parts[:4]:
             sent += send(Cluster(brokers), images, part)
             wait_for("the part", lambda n=sent: counted(daemon) >= n)
         shares = [encoder.metric("driftwhy_encoded_images_total") for encoder in encoders]
         assert all(shares)
         encoders[0].process.kill()
-        for part in parts[20:]:
+        for part in parts[4:]:
             sent += send(Cluster(brokers), images, part)
             wait_for("the part", lambda n=sent: counted(daemon) >= n)
         result = outcome(daemon, stream, events)

@@ -168,7 +168,8 @@ def scale_out(folder, stream, brokers):
         passed = shares[0] + sum(e.metric("driftwhy_encoded_images_total") for e in encoders[1:])
     alone = undisturbed(folder, stream, brokers, images)
     assert {name: result[name] for name in COUNTS} == {name: alone[name] for name in COUNTS}
-    assert {i["rule"] for i in result["incidents"]} == {i["rule"] for i in alone["incidents"]}
+    causes = [{incident["rule"] for incident in run["incidents"]} for run in (result, alone)]
+    assert causes[0] == causes[1], (result, alone)
     return result, int(passed) - len(stream.records)
 
 

@@ -65,7 +65,10 @@ def select_rules(
         worths = {rule: gain for rule, gain in gains(fresh, chosen).items() if gain > 0}
         if not worths:
             break
-        if favourite := next((rule for rule in incumbents if rule in worths), None):
+        best = max(worths, key=lambda rule: worths[rule] - handicap(rule))
+        favourite = next((rule for rule in incumbents if rule in worths), best)
+        # The bonus grows with the evidence, and would keep a symptom ahead of its cause for good.
+        if handicap(best) or not handicap(favourite):
             worths[favourite] *= INCUMBENCY
         chosen.append(max(worths, key=lambda rule: worths[rule] - handicap(rule)))
     # A later, wider rule can leave an earlier one with nothing of its own to say.

@@ -59,6 +59,13 @@ def test_the_users_concept_is_preferred_to_its_symptom(explain):
     assert texts(explanation.rules) == ["hat ∧ beard → Drift"]
 
 
+def test_a_symptom_that_came_first_gives_way_to_the_users_concept(explain):
+    early = explain(images(200, 2, blurred))
+    assert texts(early.rules) == ["sharpness is low → Drift"]
+    later = explain(images(2000, 1, together(bearded_hats, blurred)), previous=early)
+    assert texts(later.rules) == ["hat ∧ beard → Drift"]
+
+
 def test_two_causes_give_two_rules(explain):
     explanation = explain(stream(images(500, 1, supplied(mask=1), 0.3), images(500, 2, blurred)))
     assert texts(explanation.rules) == ["mask → Drift", "sharpness is low → Drift"]

@@ -155,14 +155,12 @@ def scale_out(folder, stream, brokers):
         )
         wait_for("three members", lambda: _members(brokers, f"driftwhy-encode-{encoded}") == 3)
         sent = 0
-        for part in parts[:4]:
+        for number, part in enumerate(parts):
             sent += send(Cluster(brokers), images, part)
-            wait_for("the part", lambda n=sent: counted(daemon) >= n)
-        shares = [encoder.metric("driftwhy_encoded_images_total") for encoder in encoders]
-        assert all(shares)
-        encoders[0].process.kill()
-        for part in parts[4:]:
-            sent += send(Cluster(brokers), images, part)
+            if number == 4:  # while it works on this part
+                shares = [encoder.metric("driftwhy_encoded_images_total") for encoder in encoders]
+                assert all(shares)
+                encoders[0].process.kill()
             wait_for("the part", lambda n=sent: counted(daemon) >= n)
         result = outcome(daemon, stream, events)
         passed = shares[0] + sum(e.metric("driftwhy_encoded_images_total") for e in encoders[1:])

@@ -35,8 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     Returns
     -------
-    The exit status: 0 on success, 1 if `replay --fail-on-drift` found an incident, 2 on bad input
-    or settings, and 130 after Ctrl-C.
+    The exit status: 0 on success, 1 if `--fail-on-drift` met a drift, 2 on bad input or
+    settings, and 130 after Ctrl-C.
     """
     flags = vars(build_parser().parse_args(argv))
     command = flags.pop("command")

@@ -119,5 +119,5 @@ def test_the_runbook_queries_only_metrics_that_exist():
 
 
 def test_the_rules_page_has_every_exported_name():
-    text = page("rules-api.md")
+    text = page("python.md")
     assert [name for name in rules.__all__ if f"`{name}`" not in text] == []

@@ -1,6 +1,7 @@
 """Records from a NumPy archive of embeddings and class scores."""
 
 import zipfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,7 +36,12 @@ def read_arrays(path: Path, rows: list[Row] | None = None) -> list[Record]:
     InputError
         If the archive is damaged or lacks an array, or the table names an id that it lacks.
     """
-    arrays = _load(path)
+    records = as_records(_load(path), str(path))
+    return records if rows is None else _apply_table(records, rows, path)
+
+
+def as_records(arrays: Mapping[str, np.ndarray], path: str) -> list[Record]:
+    """Turn the arrays of an archive into records. Messages call the archive `path`."""
     score_names = [name for name in SCORE_NAMES if name in arrays]
     if not score_names or "embeddings" not in arrays:
         raise InputError(
@@ -54,7 +60,7 @@ def read_arrays(path: Path, rows: list[Row] | None = None) -> list[Record]:
 
     id_texts = _as_texts(ids)
     label_texts = None if labels is None else _as_texts(labels)
-    records = [
+    return [
         Record(
             position=Position("", 0, index),
             id=id_texts[index],
@@ -63,7 +69,6 @@ def read_arrays(path: Path, rows: list[Row] | None = None) -> list[Record]:
         )
         for index in range(n_images)
     ]
-    return records if rows is None else _apply_table(records, rows, path)
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -80,7 +85,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         ) from None
 
 
-def _as_matrix(stored: np.ndarray, name: str, path: Path) -> np.ndarray:
+def _as_matrix(stored: np.ndarray, name: str, path: str) -> np.ndarray:
     """Return a row per image. Pooled feature maps have spare axes, and a single score has none."""
     array = np.asarray(stored)
     is_numeric = array.dtype.kind in "fiu"

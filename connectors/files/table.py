@@ -66,6 +66,17 @@ def read_table(
     [Row(line=2, file='a.png', key='gate', time=None, label=None, concepts={'rain': 1})]
     """
     line_numbers, columns = read_columns(path, "file")
+    return parse_rows(line_numbers, columns, str(path), label_column, ignore)
+
+
+def parse_rows(
+    line_numbers: list[int],
+    columns: dict[str, list[str]],
+    path: str,
+    label_column: str | None,
+    ignore: Collection[str],
+) -> list[Row]:
+    """Turn columns of text into rows, as for `read_table`. Messages call the table `path`."""
     spelling = {name.lower(): name for name in columns}
 
     def take(name: str) -> list[str]:
@@ -106,7 +117,7 @@ def read_table(
 
 
 def _concepts_by_row(
-    columns: dict[str, list[str]], n_rows: int, path: Path
+    columns: dict[str, list[str]], n_rows: int, path: str
 ) -> list[dict[str, Value]]:
     if len(columns) > MAX_CONCEPTS:
         raise InputError(f"{path} has more than {MAX_CONCEPTS} concept columns; see --ignore")

@@ -22,11 +22,28 @@ CALIBRATION = "calibration.safetensors"
 RULES = "rules.safetensors"
 LENS = "lens.safetensors"
 REHEARSAL = "rehearsal.safetensors"
+ADDITIONS = "additions.safetensors"
 # Stored rules refer to concepts that are derived from this many images, so it must not change.
 RULE_IMAGES = 20_000
 # The hexadecimal digits in the two parts of a version.
 FITTED_DIGITS = 12
 ACCEPTED_DIGITS = 6
+
+
+@dataclass(frozen=True)
+class Addition:
+    """Images that `fit` added to the reference, which count as normal as an accepted drift's do.
+
+    Attributes
+    ----------
+    images
+        Their observations.
+    folder
+        The absolute path that they were read from, or None if they came from a topic.
+    """
+
+    images: Observations
+    folder: str | None
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,8 @@ class Baseline:
         The images of each accepted drift.
     rehearsal
         The faults that `fit` rehearsed, if it did.
+    additions
+        The accepted drifts and the new images that `fit` took in.
     """
 
     folder: Path
@@ -63,6 +82,7 @@ class Baseline:
     lens: FittedLens | None = None
     accepted: tuple[Observations, ...] = ()
     rehearsal: Rehearsal | None = None
+    additions: tuple[Addition, ...] = ()
 
     @classmethod
     def load(cls, folder: Path) -> "Baseline":
@@ -84,7 +104,11 @@ class Baseline:
         lens = None
         if LENS in manifest.checksums:
             lens = serialization.from_state(FittedLens, serialization.read(folder / LENS, "lens"))
-        reference, calibration = _read_reference(folder, manifest, lens)
+        additions: tuple[Addition, ...] = ()
+        if ADDITIONS in manifest.checksums:
+            state = serialization.read(folder / ADDITIONS, "additions")
+            additions = tuple(serialization.from_state(dict[str, Addition], state).values())
+        reference, calibration = _read_reference(folder, manifest, lens, additions)
         rules = None
         if RULES in manifest.checksums:
             state = serialization.read(folder / RULES, "rules")
@@ -101,6 +125,7 @@ class Baseline:
             rules=rules,
             lens=lens,
             rehearsal=rehearsal,
+            additions=additions,
         )
 
     @property
@@ -130,7 +155,8 @@ class Baseline:
 
     def _recalibrated(self) -> "Baseline":
         prompts = self.lens.prompts if self.lens else None
-        reference = Reference(self.reference.original, prompts, self.accepted)
+        added = [addition.images for addition in self.additions]
+        reference = Reference(self.reference.original, prompts, [*added, *self.accepted])
         calibration = calibrate(reference, self.manifest.suspicion_interval)
         return replace(self, reference=reference, calibration=calibration)
 
@@ -160,15 +186,23 @@ def write_rehearsal(folder: Path, rehearsal: Rehearsal) -> None:
     serialization.write(folder / REHEARSAL, "rehearsal", state)
 
 
+def write_additions(folder: Path, additions: tuple[Addition, ...]) -> None:
+    if additions:
+        numbered = {str(number): addition for number, addition in enumerate(additions)}
+        state = serialization.to_state(dict[str, Addition], numbered)
+        serialization.write(folder / ADDITIONS, "additions", state)
+
+
 def _read_reference(
-    folder: Path, manifest: Manifest, lens: FittedLens | None
+    folder: Path, manifest: Manifest, lens: FittedLens | None, additions: tuple[Addition, ...]
 ) -> tuple[Reference, Calibration]:
     observations = Observations.from_state(serialization.read(folder / REFERENCE, "reference"))
     state = serialization.read(folder / CALIBRATION, "calibration")
     # Formats 1 and 2 store the calibration of another detector, which has no such part.
     reference_state = state.get("reference")
     prompts = lens.prompts if lens else None
-    reference = Reference(observations, prompts, fitted=reference_state)
+    added = [addition.images for addition in additions]
+    reference = Reference(observations, prompts, added, fitted=reference_state)
 
     # Concepts are derived again at each load, and a stored calibration fits only the same ones.
     if reference_state is not None and reference_state["concepts"] == reference.concept_names:

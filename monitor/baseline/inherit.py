@@ -1,6 +1,7 @@
 """The settings that a baseline stores, and that `fit --from` inherits."""
 
 import logging
+import time
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ log = logging.getLogger(__name__)
 
 # These describe one machine or one run.
 LOCAL_SETTINGS = {"out", "old", "model_version", "device", "threads", "batch_size"}
+# What these add is stored in the baseline, and is inherited from there.
+ADDITION_SETTINGS = {"add", "add_table", "accepted"}
 SECRET_SETTINGS = {"sasl_password", "tls_key_password"}
 # These say where the reference is.
 SOURCE_SETTINGS = {"images", "table", "label", "topic", "since", "until"}
@@ -32,10 +35,9 @@ def settings_to_store(settings: FitSettings, started_at: float) -> dict[str, Any
         The Unix time at which `fit` began to read. It ends a topic's range that had no end, or
         else the next reference would be another.
     """
-    given = settings.model_dump(
-        exclude_unset=True, exclude_none=True, exclude=LOCAL_SETTINGS | SECRET_SETTINGS
-    )
-    if not settings.images:
+    excluded = LOCAL_SETTINGS | ADDITION_SETTINGS | SECRET_SETTINGS
+    given = settings.model_dump(exclude_unset=True, exclude_none=True, exclude=excluded)
+    if settings.reads_the_past:
         given.setdefault("until", started_at)
     for name in PAIR_SETTINGS:
         given[name] = ["=".join(pair) for pair in given.get(name, ())]
@@ -77,6 +79,13 @@ def inherited(old: Path, given: dict[str, Any]) -> dict[str, Any]:
         dropped.add("weights")
     _warn_of_versions(manifest.encoder, given)
     return {name: value for name, value in stored.items() if name not in dropped}
+
+
+def has_same_reference(old: Manifest, settings: FitSettings) -> bool:
+    """Whether a new `fit` reads the same images that an old baseline was fitted on."""
+    stored = old.settings or {}
+    given = settings_to_store(settings, started_at=time.time())
+    return all(stored.get(name) == given.get(name) for name in ("images", "since", "until"))
 
 
 def _replaced_source_settings(stored: dict[str, Any], given: dict[str, Any]) -> set[str]:

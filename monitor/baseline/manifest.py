@@ -51,6 +51,11 @@ class Manifest(_Versioned):
     suspicion_interval: int = SUSPICION_INTERVAL
     settings: dict[str, Any] | None = None
 
+    @property
+    def has_weights(self) -> bool:
+        """Whether the baseline holds a copy of its model."""
+        return any(Path(name).stem in WEIGHTS_STEMS for name in self.checksums)
+
 
 def write_manifest(
     folder: Path,

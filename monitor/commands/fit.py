@@ -6,14 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from connectors.errors import InputError
 from connectors.files.attributes import ClassAttributes, read_class_attributes
 from connectors.record import Record
 from monitor.baseline.baseline import (
+    Addition,
     Baseline,
     rule_images,
+    write_additions,
     write_lens,
     write_reference,
     write_rehearsal,
@@ -27,23 +30,24 @@ from monitor.baseline.expectations import (
 from monitor.baseline.inherit import settings_to_store
 from monitor.baseline.lens import new_lens
 from monitor.baseline.manifest import write_manifest
-from monitor.baseline.probes import COUNT, ProbeSampler, write_probes
+from monitor.baseline.probes import COUNT, write_probes
 from monitor.baseline.thumbnails import covering, write_thumbnails
 from monitor.data.encoder_spec import EncoderSpec
 from monitor.data.id_columns import without_identifiers
-from monitor.data.observation import Batch, Observations
+from monitor.data.observation import Observations
+from monitor.drift.constants import MIN_IMAGES
 from monitor.drift.reference.calibration import Calibration, calibrate
 from monitor.drift.reference.reference import Reference, require_enough
 from monitor.encoding.base import BaseEncoder
-from monitor.encoding.supplied import SuppliedEncoder
-from monitor.faults import copies
 from monitor.faults.fragility import describe_fragility
 from monitor.faults.rehearsal import Rehearsal
 from monitor.impact.classes import Classes
+from monitor.ingest.additions import AdditionSources
 from monitor.ingest.datasets import TRY_PEEK, Encoded, Images, new_encoder, open_source
+from monitor.ingest.reference import class_names, encode_all, rehearse
 from monitor.lens.annotate import annotated
 from monitor.lens.fitted import FittedLens
-from monitor.lens.reading import LensReader, choose
+from monitor.lens.reading import LensReader
 from monitor.rulebooks.annotations import Annotations
 from monitor.rulebooks.head import require_head
 from monitor.rulebooks.model import ModelRules
@@ -72,27 +76,46 @@ class _EncodedReference:
 
 def main(settings: FitSettings) -> int:
     """Run the command, and return its exit status."""
+    _, summary = fit(settings)
+    print(summary)
+    return 0
+
+
+def fit(settings: FitSettings, source: Images | Encoded | None = None) -> tuple[Baseline, str]:
+    """Write a baseline, and return it with some sentences about it.
+
+    `source` is the reference. By default it is the one that the settings name.
+    """
     started_at = time.time()
     with _new_folder(settings.out):
         # All that can be refused is checked before the long work of encoding begins.
         attributes = _read_attributes(settings)
-        source = _open_reference(settings)
+        source = source or open_source(settings, TOPIC_SAMPLE, settings.model_version)
+        require_enough(source.count)
+        to_add = AdditionSources(settings)
         encoder = _load_encoder(source, settings)
-        classes = _class_names(encoder, settings)
-        require_head(settings.head, encoder.kernel_count)
+        model = encoder or source
+        assert not isinstance(model, Images)
+        classes = class_names(model, settings.classes)
+        require_head(settings.head, model.kernel_count)
         _require_pictures(source, settings)
         lens_reader, lens = _load_lens(source, encoder, settings)
 
         encoded = _encode_reference(source, encoder, lens_reader, settings)
         labels = Classes(classes).numbers(encoded.observations.labels)
         warn_of_implausible_labels(encoded.observations.probabilities, labels)
-        reference, calibration = _calibrate(encoded.observations, lens, settings)
+        encode = partial(_encode_addition, encoder, lens_reader, settings)
+        additions = to_add.observe(encoded.observations, encoded.spec, lens, encode)
+        reference, calibration = _calibrate(encoded.observations, additions, lens, settings)
         rules = ModelRules.fit(Annotations(rule_images(reference), attributes), classes, settings)
-        rehearsal = _rehearse(encoded, encoder, classes) if settings.rehearse else None
+        rehearsal = None
+        if settings.rehearse:
+            rehearsal = rehearse(encoded.observations, encoded.sample, encoder, classes)
 
         _write_fitted(
             settings.out, reference, calibration, rules=rules, lens=lens, rehearsal=rehearsal
         )
+        write_additions(settings.out, additions)
         weights_origin = _write_model(encoder, encoded.probes, settings)
         n_thumbnails = _write_thumbnails(source, encoded, settings)
         manifest = write_manifest(
@@ -104,10 +127,16 @@ def main(settings: FitSettings) -> int:
             settings=settings_to_store(settings, started_at),
         )
     baseline = Baseline(
-        settings.out, manifest, reference, calibration, rules=rules, lens=lens, rehearsal=rehearsal
+        folder=settings.out,
+        manifest=manifest,
+        reference=reference,
+        calibration=calibration,
+        rules=rules,
+        lens=lens,
+        rehearsal=rehearsal,
+        additions=additions,
     )
-    _print_summary(baseline, encoded, n_thumbnails)
-    return 0
+    return baseline, "\n".join(_describe(baseline, encoded, n_thumbnails))
 
 
 @contextmanager
@@ -132,52 +161,32 @@ def _read_attributes(settings: FitSettings) -> ClassAttributes | None:
     return read_class_attributes(settings.class_attributes)
 
 
-def _open_reference(settings: FitSettings) -> Images | Encoded:
-    source = open_source(settings, TOPIC_SAMPLE, settings.model_version)
-    if isinstance(source, Images):
-        require_enough(source.count)
-    else:
-        require_enough(len(source.batch.observations))
-    return source
-
-
-def _load_encoder(source: Images | Encoded, settings: FitSettings) -> BaseEncoder:
+def _load_encoder(source: Images | Encoded, settings: FitSettings) -> BaseEncoder | None:
     if isinstance(source, Images):
         return new_encoder(source, settings)
-    if not source.encoder.taps:
-        return SuppliedEncoder(source.encoder)
-    # The images are encoded already, but the baseline needs a copy of the model that did it.
+    if not (source.encoder.taps and settings.model):
+        return None
+    # The images are encoded already, so the model is loaded only for the baseline's copy of it.
     same_engine = {"engine": source.encoder.engine, "decoder": source.encoder.decoder}
     encoder = new_encoder(Images([], 0), settings.model_copy(update=same_engine))
     encoder.spec.require_same(source.encoder, name="--model", other_name=str(settings.images))
     return encoder
 
 
-def _class_names(encoder: BaseEncoder, settings: FitSettings) -> list[str]:
-    """The user's names for the classes, else the model's, else their numbers."""
-    numbers = [str(number) for number in range(encoder.class_count)]
-    classes = settings.classes or encoder.classes or numbers
-    if len(classes) != encoder.class_count:
-        raise InputError(
-            f"--classes has {len(classes)} names for the model's {encoder.class_count} classes"
-        )
-    return classes
-
-
 def _require_pictures(source: Images | Encoded, settings: FitSettings) -> None:
     if settings.thumbnails and (isinstance(source, Encoded) or source.are_embeddings):
-        where = settings.images or settings.topic
-        raise InputError(f"--thumbnails needs images, and {where} holds none; give --thumbnails 0")
+        raise InputError(
+            f"--thumbnails needs images, and {settings.source_name} holds none; give --thumbnails 0"
+        )
 
 
 def _load_lens(
-    source: Images | Encoded, encoder: BaseEncoder, settings: FitSettings
+    source: Images | Encoded, encoder: BaseEncoder | None, settings: FitSettings
 ) -> tuple[LensReader | None, FittedLens | None]:
     if not settings.wants_lens:
         return None, None
-    if isinstance(source, Encoded) or isinstance(encoder, SuppliedEncoder):
-        where = settings.images or settings.topic
-        raise InputError(f"the lens reads images, and {where} holds none")
+    if isinstance(source, Encoded) or source.are_embeddings or not encoder:
+        raise InputError(f"the lens reads images, and {settings.source_name} holds none")
     lens, fitted = new_lens(settings, settings.device)
     n_images = min(settings.lens_sample, source.count)
     log.info("the lens will read about %d images; a CPU reads a few in a second", n_images)
@@ -186,72 +195,62 @@ def _load_lens(
 
 def _encode_reference(
     source: Images | Encoded,
-    encoder: BaseEncoder,
+    encoder: BaseEncoder | None,
     lens_reader: LensReader | None,
     settings: FitSettings,
 ) -> _EncodedReference:
-    sample: list[Record] = []
-    if isinstance(source, Encoded):
-        batch = source.batch
-        spec = source.encoder
-    else:
-        batch, sample = _encode_images(source, encoder, lens_reader, settings)
-        # The spec is taken now, because encoding the sample again can change its `resized`.
-        spec = encoder.spec
-
+    batch, sample = encode_all(source, encoder, lens_reader, settings.lens_sample)
+    if settings.reads_the_past and not sample:
+        raise InputError(f"none of the {source.count} records is a usable image; {TRY_PEEK}")
     distinct = batch.observations[batch.observations.unique_rows()]
     require_enough(len(distinct))
-    names = {"model": encoder.spec.model, "version": settings.model_version}
+
+    # The spec is taken now, because encoding the sample again can change its `resized`.
+    spec = source.encoder if isinstance(source, Encoded) else None
+    if encoder:
+        spec = (spec or encoder.spec).model_copy(update={"model": encoder.spec.model})
+    assert spec
     return _EncodedReference(
         observations=without_identifiers(distinct),
-        spec=spec.model_copy(update=names),
+        spec=spec.model_copy(update={"version": settings.model_version}),
         sample=sample,
         n_skipped=batch.skipped,
         n_copies=len(batch.observations) - len(distinct),
     )
 
 
-def _encode_images(
-    source: Images, encoder: BaseEncoder, lens_reader: LensReader | None, settings: FitSettings
-) -> tuple[Batch, list[Record]]:
-    """The observations of all the images, and a few of their records."""
-    batches = []
-    sampler = ProbeSampler(max(COUNT, copies.IMAGES))
-    for records, batch in source.encode(encoder):
-        if lens_reader:
-            rows = choose(batch, share=settings.lens_sample / source.count)
-            batch = lens_reader.read(records, batch, rows)
-        batches.append(batch)
-        sampler.update(records, batch)
-    if not settings.images and not sampler.records:
-        raise InputError(f"none of the {source.count} records is a usable image; {TRY_PEEK}")
-    return Batch.concatenate(batches), sampler.records
+def _encode_addition(
+    encoder: BaseEncoder | None,
+    lens_reader: LensReader | None,
+    settings: FitSettings,
+    images: Images,
+) -> Observations:
+    if not encoder:
+        raise InputError("the images to add have to pass through the model; give --model")
+    batch, _ = encode_all(images, encoder, lens_reader, settings.lens_sample)
+    return batch.observations
 
 
 def _calibrate(
-    observations: Observations, lens: FittedLens | None, settings: FitSettings
+    observations: Observations,
+    additions: tuple[Addition, ...],
+    lens: FittedLens | None,
+    settings: FitSettings,
 ) -> tuple[Reference, Calibration]:
+    n_read = observations.has_lens.sum()
+    if lens and n_read < MIN_IMAGES:
+        raise InputError(
+            f"the lens read {n_read} distinct usable images, and needs at least {MIN_IMAGES}; "
+            "raise --lens-sample"
+        )
     if lens and settings.annotate:
         observations = annotated(observations, lens.prompts)
     log.info("calibrating on %d images", len(observations))
-    reference = Reference(observations, prompts=lens.prompts if lens else None)
+    added = [addition.images for addition in additions]
+    reference = Reference(observations, lens.prompts if lens else None, added)
     calibration = calibrate(reference, settings.suspicion_interval)
     warn_of_weaknesses(reference, calibration)
     return reference, calibration
-
-
-def _rehearse(
-    encoded: _EncodedReference, encoder: BaseEncoder, classes: list[str]
-) -> Rehearsal | None:
-    if isinstance(encoder, SuppliedEncoder) or not encoded.sample:
-        log.info("no faults are rehearsed, because the reference holds no pixels")
-        return None
-    log.info("rehearsing faults on %d images; --no-rehearse skips this", len(encoded.sample))
-    spoiled = copies.encode_copies(encoded.sample, encoder)
-    if not spoiled:
-        log.warning("no faults are rehearsed, because the model's output on them is not finite")
-        return None
-    return Rehearsal.fit(spoiled, encoded.observations, Classes(classes).numbers)
 
 
 def _write_fitted(
@@ -271,9 +270,11 @@ def _write_fitted(
         write_lens(folder, lens)
 
 
-def _write_model(encoder: BaseEncoder, probes: list[Record], settings: FitSettings) -> str | None:
+def _write_model(
+    encoder: BaseEncoder | None, probes: list[Record], settings: FitSettings
+) -> str | None:
     """Store the model and the probes, if there is a model, and return its weights' origin."""
-    if isinstance(encoder, SuppliedEncoder):
+    if not (encoder and encoder.spec.taps):
         return None
     # This loads torch, which a fit on embeddings does not need.
     from monitor.baseline.weights import pin
@@ -296,27 +297,30 @@ def _write_thumbnails(
     return write_thumbnails(settings.out, chosen, source.records, encoded.spec.preprocessing)
 
 
-def _print_summary(baseline: Baseline, encoded: _EncodedReference, n_thumbnails: int) -> None:
+def _describe(baseline: Baseline, encoded: _EncodedReference, n_thumbnails: int) -> Iterator[str]:
     images = baseline.reference.original
     columns = {name for concepts in images.concepts for name in concepts}
-    print(
+    yield (
         f"Wrote the baseline {baseline.folder}: {len(images)} images, {encoded.n_skipped} "
         f"skipped, {len(columns)} concept columns."
     )
     if encoded.n_copies:
-        print(f"It leaves out {encoded.n_copies} more images that are byte-identical to others.")
-    if encoded.spec.taps:
-        print(f"It holds a copy of the weights and {len(encoded.probes)} of the reference images.")
+        yield f"It leaves out {encoded.n_copies} more images that are byte-identical to others."
+    for addition in baseline.additions:
+        origin = addition.folder or "an accepted drift"
+        yield f"It also counts {len(addition.images)} images from {origin} as normal."
+    if baseline.manifest.has_weights:
+        yield f"It holds a copy of the weights and {len(encoded.probes)} of the reference images."
+    elif encoded.spec.taps:
+        yield "It holds no model, so it can analyse only observations; --model adds the model."
     if n_thumbnails:
-        print(f"It also holds thumbnails of {n_thumbnails} reference images, for the page.")
-    for sentence in describe_reference(baseline.reference, baseline.calibration):
-        print(sentence)
+        yield f"It also holds thumbnails of {n_thumbnails} reference images, for the page."
+    yield from describe_reference(baseline.reference, baseline.calibration)
     if baseline.rehearsal:
-        print(describe_fragility(baseline.rehearsal))
+        yield describe_fragility(baseline.rehearsal)
     if baseline.lens:
         n_read = baseline.reference.observations.has_lens.sum()
-        print(
-            f"The lens read {n_read} images, for {len(baseline.lens.prompts.words.names)} concepts."
-        )
+        n_prompts = len(baseline.lens.prompts.words.names)
+        yield f"The lens read {n_read} images, for {n_prompts} concepts."
     if baseline.rules:
-        print(baseline.rules.head.summary())
+        yield baseline.rules.head.summary()

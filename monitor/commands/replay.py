@@ -3,11 +3,13 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 from connectors.errors import InputError
-from connectors.files.export import to_csv
+from connectors.files.export import DriftedImage, to_csv
 from connectors.record import Record
 from connectors.status import Status
 from monitor.analysis.analyser import Analyser, Retention
@@ -18,12 +20,17 @@ from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
 from monitor.data.observation import Batch
 from monitor.drift.constants import BLOCK
+from monitor.impact.side_by_side import PredictionTally, SideBySide
 from monitor.ingest.datasets import TRY_PEEK, Encoded, Images, open_source
 from monitor.ingest.observe import observe
 from monitor.lens.reading import choose
 from monitor.settings.commands import ReplaySettings
 from monitor.web.report import Report
+from monitor.web.side_by_side import render_side_by_side
 from monitor.web.text import render
+
+if TYPE_CHECKING:
+    from monitor.baseline.retrained import Retrained
 
 log = logging.getLogger(__name__)
 
@@ -34,47 +41,139 @@ LABEL_MEMORY = 10_000
 Scores = dict[str, dict[str, float]]
 
 
+@dataclass(frozen=True)
+class Replayed:
+    """The result of a replay.
+
+    Attributes
+    ----------
+    status
+        The status at the end of the stream.
+    scores
+        The drift scores of each incident's images.
+    images
+        The drifted images, if they were asked for.
+    retrained
+        How the model of --retrained does beside the baseline's.
+    html
+        Renders the incident page, which reads its pictures again.
+    """
+
+    status: Status
+    scores: Scores
+    images: list[DriftedImage]
+    retrained: SideBySide | None
+    html: Callable[[], str]
+
+    def to_json(self) -> dict[str, Any]:
+        """The document of `replay --json`."""
+        document = self.status.to_json()
+        # This is the one value that would differ between two replays.
+        del document["last_refit_time"]
+        for incident in document["incidents"]:
+            incident["scores"] = self.scores[incident["id"]]
+        if self.retrained:
+            document["retrained"] = asdict(self.retrained)
+        return document
+
+    def __str__(self) -> str:
+        text = render(self.status)
+        return f"{text}\n\n{render_side_by_side(self.retrained)}" if self.retrained else text
+
+
 def main(settings: ReplaySettings) -> int:
+    """Run the command, and return its exit status."""
+    result = replay(settings)
+    print(json.dumps(result.to_json(), ensure_ascii=False) if settings.as_json else result)
+    return 1 if settings.fail_on_drift and result.status.incidents else 0
+
+
+def replay(
+    settings: ReplaySettings, source: Images | Encoded | None = None, keep_images: bool = False
+) -> Replayed:
+    """Analyse stored images, and write the files that the settings ask for.
+
+    Parameters
+    ----------
+    settings
+        The settings of `replay`.
+    source
+        The images. By default they are those that the settings name.
+    keep_images
+        Whether to keep what the export and the page need, even if the settings ask for neither.
+    """
     _prepare_paths(settings)
     baseline = Baseline.load(settings.baseline)
-    source = open_source(settings, version=baseline.manifest.encoder.version)
+    source = source or open_source(settings, version=baseline.manifest.encoder.version)
     if baseline.lens and isinstance(source, Encoded):
         settings = _without_lens(settings)
+    retrained = _load_retrained(baseline, source, settings)
 
     scores: Scores = defaultdict(dict)
     report = Report()
+    tally = PredictionTally(baseline.manifest.classes)
 
     def on_refit(result: Refit) -> None:
         image_ids = result.window.observations.ids
         probabilities = result.explanation.probabilities.tolist()
         scores[result.window.incident.id].update(zip(image_ids, probabilities, strict=True))
         report.update(result)
+        if retrained:
+            tally.add_rules(result.window.incident.id, result.explanation)
 
-    needs_images = settings.export or settings.report
+    needs_page = keep_images or settings.report
+    needs_images = needs_page or settings.export or retrained
     retention = Retention(drifted_images=None if needs_images else 0, labels=LABEL_MEMORY)
     analysis = build_analysis(baseline, settings, retention, on_refit=on_refit)
     analyser = analysis.analyser
     map_features = None
     if isinstance(source, Images):
         encoder = baseline_encoder(baseline, settings, source.are_embeddings)
-        map_features = encoder.feature_mapper() if settings.report else None
+        map_features = encoder.feature_mapper() if needs_page else None
         batches = source.encode(encoder)
     else:
         batches = observe(baseline, source, settings, str(settings.images))
     for records, batch in batches:
-        _analyse(analysis, records, batch)
+        analyse(analysis, records, batch)
+        if retrained:
+            tally.add_baseline(batch.observations)
     analyser.finish()
-
     status = _final_status(analyser, settings)
+
+    side_by_side = None
+    if retrained and isinstance(source, Images):
+        log.info("running the retrained model on the same images")
+        for _, batch in source.encode(retrained.encoder):
+            tally.add_retrained(batch.observations, retrained.classes)
+        side_by_side = tally.side_by_side(analyser.drifted_images())
+
+    name = settings.images.absolute().name if settings.images else settings.source_name
+    pictured = source.records if isinstance(source, Images) else ()
+    result = Replayed(
+        status=status,
+        scores=scores,
+        images=analyser.drifted_images(),
+        retrained=side_by_side,
+        html=cache(partial(report.html, name, analyser, status, pictured, map_features)),
+    )
     if settings.export:
-        settings.export.write_bytes(to_csv(analyser.drifted_images()))
+        settings.export.write_bytes(to_csv(result.images))
     if settings.report:
-        name = settings.images.absolute().name if settings.images else str(settings.topic)
-        pictured = source.records if isinstance(source, Images) else ()
-        page = report.html(name, analyser, status, pictured, map_features)
-        settings.report.write_text(page, encoding="utf-8", errors="backslashreplace")
-    print(_as_json(status, scores) if settings.as_json else render(status))
-    return 1 if settings.fail_on_drift and status.incidents else 0
+        settings.report.write_text(result.html(), encoding="utf-8", errors="backslashreplace")
+    return result
+
+
+def _load_retrained(
+    baseline: Baseline, source: Images | Encoded, settings: ReplaySettings
+) -> "Retrained | None":
+    if not settings.retrained:
+        return None
+    if isinstance(source, Encoded) or source.are_embeddings:
+        raise InputError(f"--retrained needs images, and {settings.source_name} holds none")
+    # This loads torch, which a replay of observations does not need.
+    from monitor.baseline.retrained import load_retrained
+
+    return load_retrained(baseline, settings.retrained, settings)
 
 
 def _prepare_paths(settings: ReplaySettings) -> None:
@@ -99,7 +198,8 @@ def _without_lens(settings: ReplaySettings) -> ReplaySettings:
     return settings.model_copy(update={"lens": False})
 
 
-def _analyse(analysis: Analysis, records: list[Record], batch: Batch) -> None:
+def analyse(analysis: Analysis, records: list[Record], batch: Batch) -> None:
+    """Let the lens read its share of a batch, and pass the batch to the analyser."""
     analyser = analysis.analyser
     if not analysis.lens:
         analyser.update(batch)
@@ -121,7 +221,7 @@ def _blocks(batch: Batch, n_earlier: int) -> Iterator[Batch]:
 def _final_status(analyser: Analyser, settings: ReplaySettings) -> Status:
     status = analyser.status()
     if not status.images:
-        hint = "" if settings.images else f"; {TRY_PEEK}"
+        hint = f"; {TRY_PEEK}" if settings.reads_the_past else ""
         n_records = status.skipped + status.filtered + status.other_model
         raise InputError(f"none of the {n_records} records is a usable image{hint}")
     if not status.labels or not (status.labels.joined or status.labels.invalid):
@@ -134,12 +234,3 @@ def _final_status(analyser: Analyser, settings: ReplaySettings) -> Status:
             "give their real order as --table"
         )
     return status
-
-
-def _as_json(status: Status, scores: Scores) -> str:
-    document = status.to_json()
-    # This is the one value that would differ between two replays.
-    del document["last_refit_time"]
-    for incident in document["incidents"]:
-        incident["scores"] = scores[incident["id"]]
-    return json.dumps(document, ensure_ascii=False)

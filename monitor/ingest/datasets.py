@@ -67,16 +67,32 @@ class Encoded:
         The observations, and the counts of records that gave none.
     encoder
         The description of the encoder that made them.
+    classes
+        The names of the model's outputs, if they are known.
     """
 
     batch: Batch
     encoder: EncoderSpec
+    classes: list[str] | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.batch.observations)
+
+    @property
+    def class_count(self) -> int:
+        return self.batch.observations.probabilities.shape[1]
+
+    @property
+    def kernel_count(self) -> int:
+        return self.batch.observations.kernel_norms.shape[1]
 
     def save(self, path: Path) -> None:
         state = {
             "observations": self.batch.observations.to_state(),
             **self.batch.outcomes,
             "encoder": self.encoder.model_dump(mode="json"),
+            "classes": self.classes,
         }
         serialization.write(path, "observations", state)
 
@@ -85,12 +101,16 @@ class Encoded:
         state = serialization.read(path, "observations")
         observations = Observations.from_state(state.pop("observations"))
         encoder = EncoderSpec(**state.pop("encoder"))
+        classes = state.pop("classes", None)
         # The remaining keys are the counts of outcomes.
-        return cls(Batch(observations, **state), encoder)
+        return cls(Batch(observations, **state), encoder, classes)
 
 
 def open_source(
-    settings: SourceSettings, topic_sample: int | None = None, version: str | None = None
+    settings: SourceSettings,
+    topic_sample: int | None = None,
+    version: str | None = None,
+    rows: list[Row] | None = None,
 ) -> Images | Encoded:
     """Open the images that the settings name, with --table, --ignore and --sample applied.
 
@@ -102,6 +122,8 @@ def open_source(
         The default of --sample for a topic.
     version
         The model's version. A topic's records that name another are passed over.
+    rows
+        A table that has been read already, in place of --table.
 
     Returns
     -------
@@ -116,14 +138,15 @@ def open_source(
     path = settings.images
     if not path:
         return _open_topic(settings, settings.sample or topic_sample, version)
-    if not path.is_file():
-        return _sample(read_folder(path, table_rows(settings)), settings.sample)
-    if is_arrays(path):
-        images = _sample(read_arrays(path, table_rows(settings)), settings.sample)
-        return replace(images, are_embeddings=True)
-    if path.suffix.lower() in TABLE_SUFFIXES:
+    if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
         raise InputError(f"IMAGES is the folder of images; give {path} as --table")
-    return _open_observations(path, settings)
+    rows = rows or table_rows(settings)
+    if not path.is_file():
+        return sample_records(read_folder(path, rows), settings.sample)
+    if is_arrays(path):
+        images = sample_records(read_arrays(path, rows), settings.sample)
+        return replace(images, are_embeddings=True)
+    return _open_observations(path, rows, settings)
 
 
 def new_encoder(source: Images, settings: ModelSettings) -> BaseEncoder:
@@ -166,7 +189,7 @@ def _open_topic(settings: SourceSettings, sample: int | None, version: str | Non
         until=settings.until,
     )
     log.info("scanning topic %s", settings.topic)
-    images = _sample(records, sample, scan=_requiring_an_image(records))
+    images = sample_records(records, sample, scan=_requiring_an_image(records))
     if not images.count:
         raise InputError(f"topic {settings.topic} has no records in that time range")
     return replace(images, are_embeddings=settings.payload_holds_embeddings)
@@ -195,7 +218,7 @@ def _requiring_an_image(records: Iterable[Record]) -> Iterator[Record]:
         )
 
 
-def _sample(
+def sample_records(
     records: Iterable[Record], size: int | None, scan: Iterable[Record] | None = None
 ) -> Images:
     """Go through the records once to choose, so that only the chosen need be kept or decoded.
@@ -231,10 +254,9 @@ class _Subset:
         return (record for index, record in enumerate(self.records) if index in self.indices)
 
 
-def _open_observations(path: Path, settings: SourceSettings) -> Encoded:
+def _open_observations(path: Path, rows: list[Row] | None, settings: SourceSettings) -> Encoded:
     encoded = Encoded.load(path)
     batch = encoded.batch
-    rows = table_rows(settings)
     if rows:
         batch = Batch(_apply_table(batch.observations, rows, path))
     elif settings.ignore:
@@ -265,11 +287,10 @@ def _apply_table(observations: Observations, rows: list[Row], path: Path) -> Obs
                 f"line {row.line} of the table names {row.file}, which is not in {path}"
             )
     chosen = observations[np.array([index_of[row.file] for row in rows])]
-    has_labels = any(row.label for row in rows)
     return replace(
         chosen,
         keys=objects(row.key for row in rows),
         times=np.array([row.time for row in rows], dtype=float),
-        labels=objects(row.label for row in rows) if has_labels else chosen.labels,
+        labels=objects(row.label for row in rows),
         concepts=objects(row.concepts for row in rows),
     )

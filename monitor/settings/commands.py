@@ -76,6 +76,14 @@ class FitSettings(LensSettings, AnnotationSettings, ModelSettings, SourceSetting
     old: Folder | None = Field(default=None, alias="from")
     """Reuse the settings and the reference of this earlier baseline. Any setting that you give
     overrides the earlier one."""
+    accepted: Folder | None = None
+    """With --from, count the drifts as normal that a `run` of the earlier baseline has accepted.
+    Give its --state folder."""
+    add: File | None = None
+    """Count these images as normal too, such as those that the model was retrained on. They are
+    given like IMAGES."""
+    add_table: File | None = None
+    """Describe the images of --add with this table, which is written like --table."""
     model_version: Annotated[str, Metavar("VERSION")] | None = None
     """Record the name that your service has for these weights. Records that name another version
     are left out."""
@@ -97,6 +105,14 @@ class FitSettings(LensSettings, AnnotationSettings, ModelSettings, SourceSetting
     annotate: bool = False
     """Let the lens annotate the reference with the concepts in --prompts, so that a head can learn
     them."""
+
+    @model_validator(mode="after")
+    def _has_whole_additions(self) -> Self:
+        if self.accepted and not self.old:
+            raise ValueError("--accepted needs --from, the baseline for which they were accepted")
+        if self.add_table and not self.add:
+            raise ValueError("--add-table describes --add, which was not given")
+        return self
 
     @model_validator(mode="after")
     def _has_prompts_to_annotate(self) -> Self:
@@ -181,6 +197,44 @@ class ReplaySettings(AnalysisSettings, SourceSettings):
     """Also write the ids and scores of the drifted images to this new CSV file."""
     report: File | None = None
     """Also write the incident page, with its pictures, to this HTML file."""
+    retrained: File | None = None
+    """Also run a retrained model on the same images, and compare it with the baseline's for each
+    class and each rule. Give its weights, its model file, or a baseline that was fitted with it."""
+
+
+class CompareSettings(LensSettings, ModelSettings, TableSettings):
+    """Say what is different between two folders of images.
+
+    It needs no baseline, and only 30 images in each folder. Without --model it downloads and uses
+    timm's ResNet-18.
+    """
+
+    positional = ("reference", "images")
+    common = ("model", "weights", "reference_table", "table", "json", "fail_on_drift")
+    example = (
+        "After `driftwhy demo --keep demo`, compare the demo's stream with its reference.",
+        "driftwhy compare demo/reference demo/stream \\\n"
+        "      --reference-table demo/reference.csv --table demo/stream.csv",
+    )
+
+    reference: File
+    """Take the images in this folder as normal. It may also be an .npz file of embeddings, or a
+    file that `encode` wrote."""
+    images: File
+    """Compare the images in this folder with them."""
+    reference_table: File | None = None
+    """Describe REFERENCE with this table, as --table describes IMAGES."""
+    sample: Annotated[int, Field(ge=30)] = 2000
+    """Use at most N images from each folder."""
+    classes: Annotated[list[str], Listed, Metavar("CLASS,...")] | None = None
+    """Name the model's outputs, in order."""
+    rehearse: bool = True
+    """If the folders differ, try common faults of cameras and pipelines on some reference images,
+    so that the result can name them. This costs as much as about 2,300 more images."""
+    as_json: bool = Field(default=False, alias="json")
+    """Print the result as JSON."""
+    fail_on_drift: bool = False
+    """Exit with status 1 if the folders differ."""
 
 
 class AuditSettings(AnnotationSettings, EngineSettings, SourceSettings):
@@ -355,6 +409,7 @@ COMMANDS: dict[str, type[Settings]] = {
     "demo": DemoSettings,
     "fit": FitSettings,
     "replay": ReplaySettings,
+    "compare": CompareSettings,
     "run": RunSettings,
     "accept": AcceptSettings,
     "dismiss": DismissSettings,

@@ -107,6 +107,11 @@ class SourceSettings(PayloadSettings, TableSettings):
         return bool(self.images or (self.brokers and self.topic))
 
     @property
+    def source_name(self) -> str:
+        """What messages call the images. Only the Python API can leave them without a name."""
+        return str(self.images or self.topic or "the given batch")
+
+    @property
     def reads_the_past(self) -> bool:
         """Whether the command reads what a topic already holds, so that the topic must exist."""
         return self.has_source and not self.images

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from monitor.demo import model
 from monitor.demo.scenes import write_scenes
+from monitor.ingest.datasets import Encoded
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +88,27 @@ def test_fit_takes_observations_of_the_same_encoder_only(driftwhy, demo, demo_mo
     )
     assert driftwhy(*fit, "--size", 32).status == 0
     assert driftwhy("replay", tmp_path / "b", few, "--json").json["incidents"] == []
+
+
+def test_observations_are_fitted_and_replayed_without_a_model(driftwhy, demo_model, few, tmp_path):
+    driftwhy("encode", few, *demo_model, "--out", tmp_path / "o")
+    script = (
+        "import sys; from monitor.cli import main; "
+        "status = main(['fit', 'o', '--out', 'b']) + main(['replay', 'b', 'o']); "
+        "sys.exit(status or 'torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
+    assert "holds no model" in driftwhy("replay", tmp_path / "b", few).refusal
+
+
+def test_a_table_without_labels_removes_those_of_observations(driftwhy, demo, stream, tmp_path):
+    flags = ["--sample", 50, "--baseline", demo / "baseline", "--out", tmp_path / "o"]
+    driftwhy("encode", *stream, *flags)
+    replay = ["replay", demo / "baseline", tmp_path / "o", "--json"]
+    assert driftwhy(*replay).json["labels"]["joined"] == 50
+    ids = Encoded.load(tmp_path / "o").batch.observations.ids
+    (tmp_path / "t.csv").write_text("\n".join(["file", *ids]))
+    assert driftwhy(*replay, "--table", tmp_path / "t.csv").json["labels"] is None
 
 
 def test_a_baseline_can_move_and_outlive_its_sources(driftwhy, demo, demo_model, few, tmp_path):

@@ -103,7 +103,6 @@ class Reference:
         fitted: StateDict | None = None,
     ) -> None:
         self.original = observations[observations.unique_rows()]
-        require_enough(len(self.original))
         eras = [self.original, *accepted]
         stored: _Stored | None = from_state(_Stored, fitted) if fitted else None
         self.stretches = stored.stretches if stored else Stretches.fit(eras)
@@ -231,12 +230,6 @@ class Reference:
 
     def _add_lens(self, prompts: Prompts, whitening: Whitening | None) -> None:
         is_read = self.observations.has_lens
-        n_read = self.original.has_lens.sum()
-        if n_read < MIN_IMAGES:
-            raise InputError(
-                f"the lens read {n_read} distinct usable images, and needs at "
-                f"least {MIN_IMAGES}; raise --lens-sample"
-            )
         training = self.observations[is_read & ~self.stretches.is_holdout]
         self.lens = LensConcepts(prompts, training)
         if whitening:

@@ -1,0 +1,187 @@
+"""Images and tables as Python code has them, turned into what the commands read."""
+
+import io
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageOps
+
+from connectors.errors import BadRecordError, InputError
+from connectors.files.arrays import as_records
+from connectors.files.table import Row, parse_rows, read_table
+from connectors.payloads.images import is_one_image, to_image
+from connectors.record import Position, Record, Scale, Tensor
+from monitor.ingest.datasets import Images
+
+PathLike: TypeAlias = str | os.PathLike[str]
+# A path, a batch of images, an array of embeddings, or arrays by name as in an .npz file.
+ImagesLike: TypeAlias = PathLike | Iterable[Any]
+TableLike: TypeAlias = PathLike | pd.DataFrame
+
+# The `file` of a row that leaves its image's id as it is.
+UNNAMED = "?"
+
+
+def as_path(value: object) -> str | None:
+    """The value as a path, or None if it is something else."""
+    return os.fspath(value) if isinstance(value, str | os.PathLike) else None
+
+
+def read_rows(
+    table: TableLike | None, label: str | None, ignore: Collection[str], needs_files: bool
+) -> list[Row] | None:
+    """The rows of a table. Unless it `needs_files`, a DataFrame may lack the column `file`."""
+    if table is None:
+        if label:
+            raise InputError("--label names a column of --table, which was not given")
+        return None
+    if isinstance(table, str | os.PathLike):
+        return read_table(Path(table).expanduser(), label, ignore)
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"the table must be a path or a DataFrame, not {type(table).__name__}")
+    if table.empty:
+        raise InputError("the table is empty")
+
+    if str(table.index.name).lower() == "file" and table.index.name not in table.columns:
+        table = table.reset_index()
+    # pandas turns a column of whole numbers into floats as soon as one is missing.
+    cells = table.convert_dtypes().astype("string").fillna("")
+    columns = {str(name): [cell.strip() for cell in column] for name, column in cells.items()}
+    names = {name.lower() for name in columns}
+    if len(names) < len(table.columns):
+        raise InputError("the table has two columns of the same name")
+    if "file" not in names:
+        if needs_files:
+            raise InputError("the table needs a column `file`, with each image's path")
+        columns["file"] = [UNNAMED] * len(table)
+    return parse_rows(list(range(len(table))), columns, "the table", label, ignore)
+
+
+def read_batch(images: Any, rows: list[Row] | None, scale: Scale, first: int = 0) -> Images:
+    """Records of images or embeddings that are in memory.
+
+    Parameters
+    ----------
+    images
+        Pillow images, arrays, files' bytes or paths; or one array of images or of embeddings; or
+        a mapping with the arrays of an .npz file.
+    rows
+        One row for each image, in the same order.
+    scale
+        What the values of an array of pixels mean.
+    first
+        The number of the first image. An image's number is its id, unless it has a name.
+    """
+    if isinstance(images, pd.DataFrame):
+        images = images.to_numpy()
+    if getattr(images, "ndim", None) == 2:
+        images = {"embeddings": images}
+    are_embeddings = isinstance(images, Mapping)
+    if are_embeddings:
+        arrays = {str(name).lower(): _as_array(array) for name, array in images.items()}
+        n_images = len(arrays.get("embeddings", ()))
+        arrays.setdefault("ids", first + np.arange(n_images))
+        records = as_records(arrays, "the mapping of arrays")
+        items: Sequence[Any] = [record.image for record in records]
+    else:
+        items = _as_sequence(images)
+        records = [_empty_record(item, first + index) for index, item in enumerate(items)]
+
+    if rows is not None and len(rows) != len(records):
+        raise InputError(
+            f"the table has {len(rows)} rows for {len(records)} images; it needs one row for each "
+            "image, in the same order"
+        )
+    for index, record in enumerate(records):
+        placed = replace(record, position=Position("", 0, first + index))
+        records[index] = _with_row(placed, rows[index]) if rows else placed
+    if are_embeddings:
+        return Images(records, len(records), are_embeddings=True)
+    return Images(_Pictures(records, items, scale), len(records))
+
+
+@dataclass(frozen=True)
+class _Pictures:
+    """Records that get their images only as they are read, so that no copy of all is held."""
+
+    records: Sequence[Record]
+    items: Sequence[Any]
+    scale: Scale
+
+    def __iter__(self) -> Iterator[Record]:
+        for record, item in zip(self.records, self.items, strict=True):
+            try:
+                yield replace(record, image=_content(item, self.scale))
+            except (BadRecordError, OSError) as error:
+                yield replace(record, problem=str(error))
+
+
+def _as_sequence(images: Any) -> Sequence[Any]:
+    is_array = hasattr(images, "shape") and not isinstance(images, pd.Series)
+    is_single = isinstance(images, bytes) or (is_array and is_one_image(tuple(images.shape)))
+    if is_single or not isinstance(images, Iterable):
+        raise InputError(
+            f"the images must be a path, a list or an array of several images, and this is one "
+            f"{type(images).__name__}; write a single image as [image]"
+        )
+    items = list(images)
+    for item in items:
+        is_known = isinstance(item, Image.Image | bytes | str | os.PathLike)
+        if not is_known and len(getattr(item, "shape", ())) < 2:
+            raise InputError(
+                "each image must be a Pillow image, an array of pixels, a file's bytes or a path, "
+                f"and not this {type(item).__name__}; give embeddings as one array"
+            )
+    return items
+
+
+def _empty_record(item: Any, number: int) -> Record:
+    return Record(Position("", 0, number), id=as_path(item) or str(number), image=b"")
+
+
+def _with_row(record: Record, row: Row) -> Record:
+    return replace(
+        record,
+        id=record.id if row.file == UNNAMED else row.file,
+        key=row.key,
+        time=row.time,
+        label=row.label or record.label,
+        concepts=row.concepts,
+    )
+
+
+def _content(item: Any, scale: Scale) -> bytes | Path | Tensor:
+    if isinstance(item, bytes):
+        return item
+    if isinstance(item, str | os.PathLike):
+        return Path(item).expanduser()
+    if isinstance(item, Image.Image):
+        return _as_file(item)
+    tensor = to_image(_as_array(item), scale)
+    assert isinstance(tensor, Tensor)
+    return tensor
+
+
+def _as_file(image: Image.Image) -> bytes:
+    """The image as an uncompressed file, so that it is decoded as its own file would be."""
+    file = io.BytesIO()
+    upright = ImageOps.exif_transpose(image)
+    if upright.has_transparency_data:
+        upright = upright.convert("RGBA")
+    # A copy of the pixels alone has no tags of its first file, such as a compression.
+    upright.info = {}
+    upright.save(file, "TIFF")
+    return file.getvalue()
+
+
+def _as_array(values: Any) -> np.ndarray:
+    """A NumPy array of anything like one, which includes torch's tensors on any device."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() else values
+    return np.asarray(values)

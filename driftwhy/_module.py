@@ -1,0 +1,31 @@
+"""A live `torch.nn.Module` as a model that a baseline can keep."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
+
+from driftwhy._inputs import PathLike, as_path
+from monitor.settings.inputs import ModelSettings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+ModelLike: TypeAlias = Union[PathLike, "nn.Module"]
+Kind = TypeVar("Kind", bound=ModelSettings)
+
+
+@contextmanager
+def naming(model: ModelLike | None, settings: Kind) -> Iterator[Kind]:
+    """Give settings whose `model` names this model, for as long as the context lasts."""
+    if model is None or as_path(model):
+        yield settings
+        return
+    # This loads torch, which the user has done already.
+    from monitor.encoding.export import export_module
+
+    with TemporaryDirectory() as folder:
+        path = Path(folder, f"{type(model).__name__}.pt2")
+        preprocessing = export_module(model, settings, path)
+        yield settings.model_copy(update={"model": str(path)} | preprocessing)

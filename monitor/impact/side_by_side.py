@@ -1,0 +1,153 @@
+"""A retrained model's predictions beside those of the baseline's model, on the same images."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from connectors.files.export import DriftedImage
+from connectors.record import Position
+from monitor.data.observation import Observations
+from monitor.explain.explainer import Explanation
+from monitor.impact.classes import UNKNOWN, Classes
+
+
+@dataclass(frozen=True)
+class GroupScores:
+    """How both models do on one group of images. The names of the fields are public as JSON.
+
+    Attributes
+    ----------
+    name
+        What the images have in common.
+    images, labelled
+        The number of images, and of those whose label is a class of either model.
+    changed
+        The share of the images on which the models predict different classes.
+    baseline_accuracy, retrained_accuracy
+        Each model's accuracy on the labelled images, or None if there are none.
+    mended, broken
+        The labelled images that only the retrained model gets right, and only the baseline's.
+    """
+
+    name: str
+    images: int
+    labelled: int
+    changed: float
+    baseline_accuracy: float | None
+    retrained_accuracy: float | None
+    mended: int
+    broken: int
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """How both models do on a stream. The names of the fields are public as JSON.
+
+    Attributes
+    ----------
+    stream
+        All images, and then those that have drifted and those that have not.
+    classes
+        The images of each class. An image without a label goes by the baseline's prediction.
+    rules
+        For each incident's id, the images that satisfy each of its rules.
+    """
+
+    stream: list[GroupScores]
+    classes: list[GroupScores]
+    rules: dict[str, list[GroupScores]]
+
+
+@dataclass
+class _Image:
+    """One image, with the names of its classes."""
+
+    digest: int
+    label: str | None
+    baseline: str
+    retrained: str | None = None
+
+
+class PredictionTally:
+    """Collects both models' predictions during a replay.
+
+    Parameters
+    ----------
+    classes
+        The names of the baseline's classes.
+    """
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._classes = Classes(classes)
+        self._images: dict[Position, _Image] = {}
+        self._covers: dict[str, dict[str, np.ndarray]] = {}
+
+    def add_baseline(self, images: Observations) -> None:
+        """Take what the baseline's model predicts for some images."""
+        for row, number in enumerate(images.probabilities.argmax(axis=1)):
+            label = _class_name(self._classes, images.labels[row])
+            image = _Image(int(images.digests[row]), label, self._classes.names[number])
+            self._images[images.position(row)] = image
+
+    def add_retrained(self, images: Observations, names: Sequence[str]) -> None:
+        """Take what the retrained model, whose classes have these names, predicts for them."""
+        classes = Classes(names)
+        for row, number in enumerate(images.probabilities.argmax(axis=1)):
+            image = self._images.get(images.position(row))
+            if image:
+                image.retrained = names[number]
+                # A class that is new counts against the baseline's model, which lacks it.
+                image.label = image.label or _class_name(classes, images.labels[row])
+
+    def add_rules(self, incident_id: str, explanation: Explanation) -> None:
+        """Take an incident's rules, in place of those of its earlier refits."""
+        texts = [rule.text for rule in explanation.rules]
+        self._covers[incident_id] = dict(zip(texts, explanation.covers, strict=True))
+
+    def side_by_side(self, drifted_images: Iterable[DriftedImage]) -> SideBySide:
+        """The scores of all groups that have any images."""
+        drifted_at = {image.position for image in drifted_images}
+        stream: dict[str, list[_Image]] = {"all": [], "drifted": [], "not drifted": []}
+        by_class = defaultdict(list)
+        for position, image in self._images.items():
+            if image.retrained is not None:
+                stream["all"].append(image)
+                stream["drifted" if position in drifted_at else "not drifted"].append(image)
+                by_class[image.label or image.baseline].append(image)
+
+        rules = {}
+        for incident_id, covers in self._covers.items():
+            by_rule = {}
+            for text, digests in covers.items():
+                covered = set(digests.tolist())
+                by_rule[text] = [image for image in stream["all"] if image.digest in covered]
+            rules[incident_id] = _score_groups(by_rule)
+        largest_first = sorted(_score_groups(by_class), key=lambda group: -group.images)
+        return SideBySide(_score_groups(stream), largest_first, rules)
+
+
+def _class_name(classes: Classes, label: str | None) -> str | None:
+    number = classes.number(label)
+    return None if number == UNKNOWN else classes.names[number]
+
+
+def _score_groups(groups: dict[str, list[_Image]]) -> list[GroupScores]:
+    return [_score(name, images) for name, images in groups.items() if images]
+
+
+def _score(name: str, images: list[_Image]) -> GroupScores:
+    labelled = [image for image in images if image.label is not None]
+    was_right = np.array([image.baseline == image.label for image in labelled], dtype=bool)
+    is_right = np.array([image.retrained == image.label for image in labelled], dtype=bool)
+    return GroupScores(
+        name=name,
+        images=len(images),
+        labelled=len(labelled),
+        changed=sum(image.baseline != image.retrained for image in images) / len(images),
+        baseline_accuracy=float(was_right.mean()) if labelled else None,
+        retrained_accuracy=float(is_right.mean()) if labelled else None,
+        mended=int(np.sum(is_right & ~was_right)),
+        broken=int(np.sum(was_right & ~is_right)),
+    )

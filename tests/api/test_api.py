@@ -1,0 +1,189 @@
+"""The Python API, on the demo's scenes and on embeddings."""
+
+import gc
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+import driftwhy as api
+from driftwhy._inputs import read_batch, read_rows
+from monitor.demo import model
+from monitor.demo.scenes import write_scenes
+from monitor.encoding.decode import decode, picture
+from tests import synthetic
+
+PREPROCESSING = {"size": 48, "mean": [0.5] * 3, "std": [0.25] * 3}
+
+
+@pytest.fixture(scope="module")
+def table(demo):
+    return pd.read_csv(demo / "stream.csv")
+
+
+@pytest.fixture(scope="module")
+def report(demo, table):
+    return api.replay(demo / "baseline", demo / "stream", table=table)
+
+
+def as_arrays(images):
+    return {"embeddings": images.embeddings, "probabilities": images.probabilities}
+
+
+def as_frame(images):
+    return pd.DataFrame(list(images.concepts))
+
+
+def test_importing_it_does_not_load_torch():
+    check = "import sys, driftwhy; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_a_report_is_the_document_of_the_command(driftwhy, demo, report):
+    flags = [demo / "stream", "--table", demo / "stream.csv", "--json"]
+    assert report.to_dict() == driftwhy("replay", demo / "baseline", *flags).json
+
+
+def test_a_report_shows_its_page_and_gives_its_images(report, table):
+    assert "night ∧ rain → Drift" in str(report)
+    shown = report._repr_html_()
+    assert shown.startswith("<iframe")
+    assert "night ∧ rain" in shown
+    assert "&lt;img" in shown
+    images = report.images
+    assert images["score"].is_monotonic_decreasing
+    assert set(images["incident"]) == {report.incidents[0].id}
+    drifted = table.set_index("file").loc[images["id"]]
+    assert (drifted["night"] & drifted["rain"]).mean() > 0.9
+
+
+def test_a_monitor_finds_in_batches_of_any_form_what_replay_finds(demo, table, report):
+    forms = [
+        lambda files: [Image.open(file) for file in files],
+        lambda files: np.stack([np.asarray(Image.open(file)) for file in files]),
+        lambda files: torch.tensor(forms[1](files)).permute(0, 3, 1, 2) / 255,
+        lambda files: (file.read_bytes() for file in files),
+        lambda files: pd.Series(files),
+    ]
+    monitor = api.Monitor(demo / "baseline")
+    assert monitor.update([]).images == 0
+    for number, start in enumerate(range(0, 1100, 100)):
+        rows = table[start : start + 100]
+        files = [demo / "stream" / name for name in rows["file"]]
+        status = monitor.update(forms[number % len(forms)](files), rows)
+    (incident,) = status.open_incidents
+    assert (status.images, status.skipped) == (1100, 0)
+    assert incident.detected_at == report.incidents[0].detected_at
+    assert incident.rules[0].text == "night ∧ rain → Drift"
+    assert incident.examples[0].startswith("stream-")
+    assert monitor.update([b"no image"]).skipped == 1
+
+
+def test_a_live_module_is_left_as_it_is_and_its_baseline_needs_no_code(driftwhy, demo, tmp_path):
+    module = model.build()
+    module.load_state_dict(load_file(demo / "weights.safetensors"))
+    module.train()
+    write_scenes(tmp_path / "normal", [False] * 420, random.Random(1))
+    images = [Image.open(file) for file in sorted((tmp_path / "normal").iterdir())]
+    table = pd.read_csv(tmp_path / "normal.csv").drop(columns="file")
+
+    baseline = api.fit(
+        images, model=module, table=table, out=tmp_path / "b", rehearse=False, **PREPROCESSING
+    )
+    assert module.training
+    assert all(weights.requires_grad for weights in module.parameters())
+    assert "420 images" in baseline.summary
+    stream = [demo / "stream", "--table", demo / "stream.csv", "--json"]
+    (incident,) = driftwhy("replay", baseline.path, *stream).json["incidents"]
+    assert {suspect["concept"] for suspect in incident["antecedents"]} == {"night", "rain"}
+
+
+def test_embeddings_need_no_model_and_no_folder():
+    normal = synthetic.images(600, seed=0)
+    baseline = api.fit(as_arrays(normal), table=as_frame(normal))
+    folder = baseline.path
+    monitor = api.Monitor(baseline, refit_every=100)
+    drifted = synthetic.images(500, seed=1, drift=synthetic.bearded_hats, share=0.4)
+    (incident,) = monitor.update(as_arrays(drifted), as_frame(drifted)).incidents
+    assert {suspect.concept for suspect in incident.antecedents} == {"hat", "beard"}
+    with pytest.raises(api.DriftwhyError, match="takes only embeddings"):
+        monitor.update([Image.new("RGB", (8, 8))])
+
+    del baseline
+    gc.collect()
+    assert not folder.exists()
+
+
+def test_a_dataframe_means_what_its_csv_file_does(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "File": ["a.png", "b.png"],
+            "time": pd.to_datetime(["2026-01-01 10:00", None], utc=True),
+            "label": [1, None],
+            "hat": [True, False],
+            "paint": pd.Categorical(["red", None]),
+            "speed": [2.5, np.nan],
+        }
+    )
+    (tmp_path / "t.csv").write_text(
+        "file,time,label,hat,paint,speed\na.png,2026-01-01T10:00Z,1,yes,red,2.5\nb.png,,,no,,\n"
+    )
+
+    def cells(table):
+        rows = read_rows(table, None, (), needs_files=True)
+        return [(row.file, row.time, row.label, row.concepts) for row in rows]
+
+    assert cells(frame) == cells(frame.set_index("File")) == cells(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix", "options"),
+    [
+        ("P", "png", {"transparency": 0}),
+        ("I;16", "png", {}),
+        ("CMYK", "jpg", {}),
+        ("RGB", "tif", {"compression": "jpeg"}),
+        ("RGB", "jpg", {"exif": b"Exif\0\0II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0\0\0\0\0"}),
+    ],
+)
+def test_a_pillow_image_gives_the_pixels_of_its_file(tmp_path, mode, suffix, options):
+    file = tmp_path / f"image.{suffix}"
+    gradient = Image.linear_gradient("L").resize((32, 16))
+    gradient.convert(mode).save(file, **options)
+    (record,) = read_batch([Image.open(file)], None, "auto").records
+    assert picture(record, None).image.tobytes() == decode(file.read_bytes()).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"min_efect": 0.1}, "did you mean 'min_effect'"),
+        ({"min_effect": 7}, "--min-effect"),
+        ({"images": "nowhere"}, "nowhere does not exist"),
+        ({"images": []}, "there are no images"),
+        ({"images": Image.new("RGB", (8, 8))}, r"write a single image as \[image\]"),
+        ({"images": np.zeros((8, 8, 3))}, r"write a single image as \[image\]"),
+        ({"images": [1, 2]}, "not this int"),
+        ({"images": [b""], "table": pd.DataFrame({"a": [1, 2]})}, "2 rows for 1 images"),
+        ({"table": pd.DataFrame({"a": [1]})}, "needs a column `file`"),
+        ({"table": "nowhere.csv"}, "nowhere.csv"),
+        ({"table": {"file": []}}, "path or a DataFrame, not dict"),
+    ],
+)
+def test_bad_input_raises_the_one_public_error(demo, arguments, cause):
+    with pytest.raises(api.DriftwhyError, match=cause):
+        api.replay(demo / "baseline", **{"images": demo / "stream"} | arguments)
+
+
+def test_a_model_of_the_wrong_kind_or_size_is_refused(demo):
+    with pytest.raises(api.DriftwhyError, match="not builtin_function"):
+        api.fit(demo / "reference", model=len)
+    flat = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(12, 2))
+    with pytest.raises(api.DriftwhyError, match="check --size"):
+        api.fit(demo / "reference", model=flat)

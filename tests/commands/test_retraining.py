@@ -1,0 +1,114 @@
+"""After an incident: `replay --retrained`, and a rollover that takes in the drift."""
+
+import random
+import shutil
+
+import pytest
+from safetensors.torch import load_file, save_file
+
+from connectors.kafka.client import Cluster
+from connectors.kafka.history import TopicRange
+from connectors.payloads.reader import Reader
+from monitor.baseline.accepted import AcceptedDrifts
+from monitor.baseline.baseline import Baseline
+from monitor.baseline.encoder import baseline_encoder
+from monitor.demo.scenes import write_scenes
+from monitor.settings.inputs import EngineSettings
+
+
+def with_table(folder):
+    return [folder, "--table", folder.with_suffix(".csv")]
+
+
+@pytest.fixture(scope="module")
+def scenes(driftwhy, demo, demo_model, tmp_path_factory):
+    """A small baseline, a stream with rainy nights, more of those, and two other weights."""
+    folder = tmp_path_factory.mktemp("retraining")
+    write_scenes(folder / "normal", [False] * 420, random.Random(1))
+    write_scenes(folder / "stream", [False, False, True] * 150, random.Random(2))
+    write_scenes(folder / "nights", [True] * 150, random.Random(3))
+    flags = [*demo_model, "--classes", "car,truck", "--no-rehearse", "--out", folder / "old"]
+    assert driftwhy("fit", *with_table(folder / "normal"), *flags).status == 0
+
+    weights = load_file(demo / "weights.safetensors")
+    head = [name for name, tensor in weights.items() if tensor.shape[:1] == (2,)]
+    save_file(weights | {name: -weights[name] for name in head}, folder / "opposite")
+    save_file(weights | {"0.weight": weights["0.weight"] * 1.05}, folder / "tuned")
+    return folder
+
+
+@pytest.fixture
+def replay(driftwhy, scenes):
+    return lambda baseline, *flags: driftwhy(
+        "replay", baseline, *with_table(scenes / "stream"), *flags
+    )
+
+
+def test_a_retrained_model_is_scored_by_class_and_by_rule(replay, scenes):
+    result = replay(scenes / "old", "--retrained", scenes / "opposite", "--json").json
+    (incident,) = result["incidents"]
+    retrained = result["retrained"]
+    everything, drifted, normal = retrained["stream"]
+    (rule,) = retrained["rules"][incident["id"]]
+    assert everything["images"] == drifted["images"] + normal["images"] == 450
+    assert {group["name"] for group in retrained["classes"]} == {"car", "truck"}
+    assert rule["name"] == incident["rules"][0]["text"]
+    assert rule["images"] == incident["rules"][0]["support"]
+    assert rule["baseline_accuracy"] < normal["baseline_accuracy"]
+    # This model always predicts the other class.
+    for group in [everything, rule, *retrained["classes"]]:
+        assert group["changed"] == 1
+        assert group["retrained_accuracy"] == pytest.approx(1 - group["baseline_accuracy"])
+        assert group["broken"] == round(group["baseline_accuracy"] * group["labelled"])
+
+
+def test_a_retrained_model_may_be_a_baseline_and_the_images_unlabelled(driftwhy, scenes):
+    flags = [scenes / "nights", "--retrained", scenes / "old"]
+    text = driftwhy("replay", scenes / "old", *flags).out
+    assert "     150     0.0%       0       –       –       0       0  all" in text
+    assert "Only labels can show" in text
+
+
+def test_added_images_stay_normal_through_later_rollovers(
+    driftwhy, replay, scenes, tmp_path, caplog
+):
+    nights = shutil.copytree(scenes / "nights", tmp_path / "nights")
+    add = ["--add", nights, "--add-table", scenes / "nights.csv"]
+    fitted = driftwhy("fit", "--from", scenes / "old", *add, "--out", tmp_path / "v2")
+    assert f"150 images from {nights} as normal" in fitted.out
+    assert replay(tmp_path / "v2", "--json").json["incidents"] == []
+
+    again = ["fit", "--from", tmp_path / "v2", "--weights", scenes / "tuned", "--out"]
+    assert driftwhy(*again, tmp_path / "v3").status == 0
+    assert replay(tmp_path / "v3", "--json").json["incidents"] == []
+
+    shutil.rmtree(nights)
+    assert "as normal" not in driftwhy(*again, tmp_path / "v4").out
+    assert f"leaving out the 150 images from {nights}" in caplog.text
+    same_model = driftwhy("fit", "--from", tmp_path / "v2", "--out", tmp_path / "v5")
+    assert "150 images from" in same_model.out
+    other_reference = [
+        "fit",
+        scenes / "stream",
+        "--from",
+        tmp_path / "v2",
+        "--out",
+        tmp_path / "v6",
+    ]
+    assert "as normal" not in driftwhy(*other_reference).out
+
+
+def test_an_accepted_drift_is_read_from_kafka_for_new_weights(
+    driftwhy, replay, scenes, brokers, topic, tmp_path
+):
+    driftwhy("send", *with_table(scenes / "nights"), "--brokers", brokers, "--topic", topic)
+    old = Baseline.load(scenes / "old")
+    records = list(TopicRange(Cluster(brokers), [topic], Reader()))
+    encoder = baseline_encoder(old, EngineSettings(), are_embeddings=False)
+    fit = ["fit", "--from", old.folder, "--accepted", tmp_path, "--weights", scenes / "tuned"]
+    assert "holds no drift that was accepted" in driftwhy(*fit, "--out", tmp_path / "v2").refusal
+
+    AcceptedDrifts(old, tmp_path).add(encoder.encode(records).observations)
+    fitted = driftwhy(*fit, "--brokers", brokers, "--out", tmp_path / "v2")
+    assert "150 images from an accepted drift" in fitted.out
+    assert replay(tmp_path / "v2", "--json").json["incidents"] == []

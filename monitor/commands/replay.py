@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 
 # Labels come with their images here, so each needs remembering only until the next refit.
 LABEL_MEMORY = 10_000
+# One block raises a suspicion, and another confirms it.
+MIN_IMAGES_FOR_INCIDENT = 2 * BLOCK
 
 # For each incident's id, each image's probability of being drifted, by the image's id.
 Scores = dict[str, dict[str, float]]
@@ -84,8 +86,23 @@ class Replayed:
 def main(settings: ReplaySettings) -> int:
     """Run the command, and return its exit status."""
     result = replay(settings)
+    has_failed = settings.fail_on_drift and _has_drifted(result.status)
     print(json.dumps(result.to_json(), ensure_ascii=False) if settings.as_json else result)
-    return 1 if settings.fail_on_drift and result.status.incidents else 0
+    return 1 if has_failed else 0
+
+
+def _has_drifted(status: Status) -> bool:
+    """Whether there was an incident, or a suspicion in a stream that is too short for one."""
+    if status.images >= MIN_IMAGES_FOR_INCIDENT:
+        return bool(status.incidents)
+    log.warning(
+        "an incident needs at least %d images, so a suspicion counts as drift; `driftwhy compare` "
+        "is made for so few",
+        MIN_IMAGES_FOR_INCIDENT,
+    )
+    if status.images < BLOCK:
+        raise InputError(f"--fail-on-drift cannot judge {status.images} images; it needs {BLOCK}")
+    return status.state != "normal"
 
 
 def replay(

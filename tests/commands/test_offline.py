@@ -73,6 +73,15 @@ def test_fail_on_drift(driftwhy, demo, stream, few):
     assert "analysed 420 images and found no incident" in clean.out
 
 
+def test_fail_on_drift_does_not_pass_a_stream_for_being_short(driftwhy, demo, few, tmp_path):
+    write_scenes(tmp_path / "nights", [True] * 30, random.Random(2))
+    check = ["--fail-on-drift", "--table", tmp_path / "nights.csv"]
+    nights = ["replay", demo / "baseline", tmp_path / "nights", *check]
+    assert driftwhy(*nights).status == 1
+    assert "cannot judge 10 images" in driftwhy(*nights, "--sample", 10).refusal
+    assert driftwhy("replay", demo / "baseline", few, "--sample", 30, "--fail-on-drift").status == 0
+
+
 def test_encoded_observations_replay_as_their_images_do(driftwhy, demo, stream, replayed, tmp_path):
     driftwhy("encode", demo / "stream", "--baseline", demo / "baseline", "--out", tmp_path / "o")
     again = driftwhy("replay", demo / "baseline", tmp_path / "o", *stream[1:], "--json")

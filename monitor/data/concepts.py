@@ -3,11 +3,11 @@
 Stored rules refer to concepts by position, so their names and their order must not change.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, count, groupby, pairwise
 
 import numpy as np
 
@@ -144,27 +144,29 @@ def supplied_concepts(
         Whether a numeric column is one concept, whose answer runs from 0 to 1, in place of ranges.
     """
     groups: list[ConceptGroup] = []
-    column_names = dict.fromkeys(name for row in reference.concepts for name in row)
-    for name in column_names:
-        read_cells = partial(_supplied_cells, name)
-        numbers = _numbers(cell for cell in read_cells(reference) if cell is not None)
-        is_text = np.isnan(numbers).any()
-        is_flag = np.isin(numbers, (0, 1)).all() or np.isin(numbers, (-1, 1)).all()
-        if is_text:
-            group = _text_concepts(
-                name, read_cells, source="supplied", reference=reference, window=window
-            )
-        elif is_flag:
-            # Neighbouring flags are read in one pass, which is several times faster.
-            flag_names: tuple[str, ...] = (name,)
-            if groups and groups[-1].is_flag:
-                flag_names = groups.pop().names + flag_names
-            group = _flag_concepts(flag_names)
-        elif graded:
-            group = _graded_concept(name, read_cells, numbers)
-        else:
-            group = _range_concepts(name, read_cells, numbers)
-        groups.append(group)
+    names = list(dict.fromkeys(chain.from_iterable(reference.concepts)))
+    table, is_known = _number_table(reference, names)
+    are_text = (is_known & np.isnan(table)).any(axis=0)
+    is_one = ~is_known | (table == 1)
+    are_flags = (is_one | (table == 0)).all(axis=0) | (is_one | (table == -1)).all(axis=0)
+    # Neighbouring flags are read in one pass, which is several times faster.
+    for is_flag, columns in groupby(range(len(names)), key=are_flags.__getitem__):
+        if is_flag:
+            groups.append(_flag_concepts(tuple(names[column] for column in columns)))
+            continue
+        for column in columns:
+            name = names[column]
+            read_cells = partial(_supplied_cells, name)
+            numbers = table[is_known[:, column], column]
+            if are_text[column]:
+                group = _text_concepts(
+                    name, read_cells, source="supplied", reference=reference, window=window
+                )
+            elif graded:
+                group = _graded_concept(name, read_cells, numbers)
+            else:
+                group = _range_concepts(name, read_cells, numbers)
+            groups.append(group)
     return groups
 
 
@@ -196,9 +198,9 @@ def _key_cells(observations: Observations) -> list[Value | None]:
 
 def _flag_concepts(names: tuple[str, ...]) -> ConceptGroup:
     def answer(observations: Observations) -> np.ndarray:
-        cells = chain.from_iterable(map(row.get, names) for row in observations.concepts)
+        table, _ = _number_table(observations, names)
         # The step function turns a "no" of -1 into 0, and leaves NaN as it is.
-        return np.heaviside(_numbers(cells), 0).reshape(-1, len(names))
+        return np.heaviside(table, 0)
 
     return ConceptGroup("supplied", names, answer, is_flag=True)
 
@@ -269,12 +271,22 @@ def _text_concepts(
 def _commonest(cells: list[Value | None]) -> list[str]:
     """The commonest values that occur more than once."""
     counts = Counter(str(cell) for cell in cells if cell is not None)
-    return [value for value, count in counts.most_common(MAX_VALUES) if count > 1]
+    return [value for value, n_cells in counts.most_common(MAX_VALUES) if n_cells > 1]
 
 
 def _numbers(cells: Iterable[Value | None]) -> np.ndarray:
     """The cells as floats, with NaN for text and for unknown cells."""
     return np.fromiter(map(as_number, cells), dtype=float)
+
+
+def _number_table(images: Observations, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Some columns as `_numbers` gives them, and which of their cells are known."""
+    cells = chain.from_iterable(map(row.get, names) for row in images.concepts)
+    # Most cells repeat a few values, so each distinct value is read only once.
+    code_of: defaultdict[Value | None, int] = defaultdict(count(1).__next__, {None: 0})
+    codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(images) * len(names))
+    codes = codes.reshape(len(images), len(names))
+    return _numbers(code_of)[codes], codes > 0
 
 
 def _one_hot(columns: np.ndarray, width: int, unknown: np.ndarray) -> np.ndarray:

@@ -43,6 +43,8 @@ class ConceptNormaliser:
             # One "maybe" turns the reference's yes and no into text. The stream may have 1 and 0.
             by_number = _spellings(texts, meaning=as_number)
             self._values[name] = by_text | by_number
+        self._exact_names = frozenset(texts_by_name)
+        self._text_names = frozenset(name for name, texts in texts_by_name.items() if texts)
         self._awaits_concepts = bool(self._names)
         self._n_images = 0
 
@@ -55,12 +57,14 @@ class ConceptNormaliser:
         return replace(batch, observations=observations)
 
     def _respell(self, row: dict[str, Value]) -> dict[str, Value]:
+        if not row.keys() <= self._exact_names:
+            row = {self._names.get(name.casefold(), name): value for name, value in row.items()}
         respelt = {}
-        for written_name, value in row.items():
-            name = self._names.get(written_name.casefold(), written_name)
+        for name in row.keys() & self._text_names:
+            value = row[name]
             meaning = value.casefold() if isinstance(value, str) else value
-            respelt[name] = self._values.get(name, {}).get(meaning, value)
-        return respelt
+            respelt[name] = self._values[name].get(meaning, value)
+        return row | respelt if respelt else row
 
     def _warn_if_concepts_are_missing(self, rows: np.ndarray) -> None:
         self._n_images += len(rows)

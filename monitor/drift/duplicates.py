@@ -1,12 +1,12 @@
 """Repeats and copies: images that count in every share, but are little or no evidence."""
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from monitor.data.serialization import StateDict, from_state, to_state
-from monitor.drift.constants import HISTORY, MIN_EXAMPLES, WINDOW
+from monitor.drift.constants import BLOCK, HISTORY, MIN_EXAMPLES, WINDOW
 
 # Two frames begin a run if their distance is under this share of the usual distance to twins.
 REPEAT_DISTANCE = 0.5
@@ -38,7 +38,15 @@ class NearDuplicateFilter:
 
     def update(self, frames: np.ndarray, sources: np.ndarray) -> np.ndarray:
         """Return each frame's place in its run, from 1. Frames are in units of twin distances."""
-        return np.fromiter(map(self._place, frames, sources), dtype=int)
+        rows_of = defaultdict(list)
+        for row, source in enumerate(sources):
+            rows_of[source].append(row)
+        places = np.zeros(len(frames), dtype=int)
+        for source, rows in rows_of.items():
+            for start in range(0, len(rows), BLOCK):
+                part = rows[start : start + BLOCK]
+                places[part] = self._places(frames[part], source)
+        return places
 
     def frozen(self, longest_run: int) -> list[str | None]:
         """The sources whose run has lasted a window longer than twice the reference's longest."""
@@ -56,23 +64,44 @@ class NearDuplicateFilter:
         for number, source in enumerate(state["sources"]):
             self._runs[source] = from_state(Runs, state["runs"][str(number)])
 
-    def _place(self, frame: np.ndarray, source: str | None) -> int:
-        runs = self._runs.setdefault(source, Runs(np.zeros((0, len(frame)), frame.dtype), []))
-        gaps = runs.first_frames - frame
+    def _places(self, frames: np.ndarray, source: str | None) -> list[int]:
+        """The places of a few frames of one source."""
+        runs = self._runs.get(source) or Runs(frames[:0], [])
+        n_old = len(runs.lengths)
+        candidates = np.concatenate([runs.first_frames, frames])
+        n_kept = MIN_EXAMPLES if source is None else 1
+        # The length of each run, by the number of its first frame among the candidates.
+        lengths = dict(enumerate(runs.lengths))
+        places = []
+        for number, distances in enumerate(_squared_distances(frames, candidates), start=n_old):
+            first = _continued_run(distances, lengths)
+            if first is None:
+                first = number
+            lengths[first] = lengths.pop(first, 0) + 1
+            places.append(lengths[first])
+            if len(lengths) > n_kept:
+                del lengths[next(iter(lengths))]
+        self._runs[source] = Runs(candidates[list(lengths)], list(lengths.values()))
+        return places
+
+
+def _continued_run(squared_distances: list[float], lengths: dict[int, int]) -> int | None:
+    """The oldest run that a frame is near to, if there is one."""
+    for first, length in lengths.items():
         # Once a run has begun, it lasts until a frame is as far away as another image would be.
         # With one limit for both, a scene with noise near that limit would break into many runs.
-        limits = np.where(np.greater(runs.lengths, 1), 1, REPEAT_DISTANCE)
-        is_near = np.vecdot(gaps, gaps) < limits**2
-        length = 1
-        if is_near.any():
-            run = int(is_near.argmax())
-            frame = runs.first_frames[run]
-            length += runs.lengths.pop(run)
-            runs.first_frames = np.delete(runs.first_frames, run, axis=0)
-        kept = MIN_EXAMPLES if source is None else 1
-        runs.first_frames = np.concatenate([runs.first_frames, frame[None]])[-kept:]
-        runs.lengths = [*runs.lengths, length][-kept:]
-        return length
+        if squared_distances[first] < (1 if length > 1 else REPEAT_DISTANCE**2):
+            return first
+    return None
+
+
+def _squared_distances(frames: np.ndarray, others: np.ndarray) -> list[list[float]]:
+    # A constant property, such as the size, is huge in these units, and would cost all precision.
+    origin = frames[0]
+    frames = frames - origin
+    others = others - origin
+    squares = np.vecdot(frames, frames)[:, None] + np.vecdot(others, others)
+    return (squares - 2 * frames @ others.T).tolist()
 
 
 class CopyFilter:

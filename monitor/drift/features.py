@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -51,6 +52,15 @@ class FeatureBlock:
             self.is_fresh[rows],
             {name: values[rows] for name, values in self.features.items()},
         )
+
+    @cached_property
+    def slim(self) -> "FeatureBlock":
+        """The block without the model's outputs, which are most of what a copy would cost."""
+        nothing = self.observations.embeddings[:, :0]
+        observations = replace(
+            self.observations, embeddings=nothing, kernel_norms=nothing, probabilities=nothing
+        )
+        return replace(self, observations=observations)
 
     def with_features(self, features: Features) -> "FeatureBlock":
         return replace(self, features=self.features | features)

@@ -100,17 +100,25 @@ class StreamDetector:
         One falls due when an incident opens, periodically while it lasts, and when it ends.
         """
         self.silence.update(observations)
+        reference = self._setup.reference
+        frames = reference.frames(observations)
+        # The features of all blocks that will be whole come from a few large matrix products.
+        joined = Observations.concatenate([self._pending.observations, observations])
+        n_whole = len(joined) - len(joined) % BLOCK
+        features = reference.features(joined[:n_whole]) if n_whole else {}
+
         windows: list[Window] = []
-        while len(observations):
-            room = max(BLOCK - len(self._pending), 1)
-            marked = self._mark(observations[:room], self.images)
-            observations = observations[room:]
-            self.images += len(marked)
-            self.repeats += int(marked.is_repeat.sum())
-            self._pending = FeatureBlock.concatenate([self._pending, marked])
-            if len(self._pending) >= BLOCK:
-                windows += self._fleet.update(self._setup.reference.describe(self._pending))
-                self._pending = self._pending[:0]
+        n_marked = len(self._pending)
+        first_new = n_marked
+        for start in range(0, len(joined), BLOCK):
+            end = min(start + BLOCK, len(joined))
+            if end > n_marked:
+                self._append(joined[n_marked:end], frames[n_marked - first_new : end - first_new])
+                n_marked = end
+            if end <= n_whole:
+                own = {name: values[start:end] for name, values in features.items()}
+                windows += self._fleet.update(self._pending[:BLOCK].with_features(own))
+                self._pending = self._pending[BLOCK:]
         return windows
 
     def flush(self) -> list[Window]:
@@ -197,20 +205,32 @@ class StreamDetector:
         self._sources = SourceRegistry(setup.reference.stretches.group_numbers)
         self._runs = NearDuplicateFilter()
 
-    def _mark(self, observations: Observations, first_number: int) -> FeatureBlock:
+    def _append(self, observations: Observations, frames: np.ndarray) -> None:
+        """Count some images, and add them to those that wait for their block to fill."""
+        marked = self._mark(observations, frames, self.images)
+        self.images += len(marked)
+        self.repeats += int(marked.is_repeat.sum())
+        self._pending = (
+            FeatureBlock.concatenate([self._pending, marked]) if self._pending else marked
+        )
+
+    def _mark(
+        self, observations: Observations, frames: np.ndarray, first_number: int
+    ) -> FeatureBlock:
         """Find the images' sources, and which of them are repeats or copies."""
         sources, forgotten = self._sources.update(observations.keys)
         for key in forgotten:
             self._runs.forget(key)
             self._fleet.forget(key)
-        is_repeat = self._runs.update(self._setup.reference.frames(observations), sources) > 1
+        is_repeat = self._runs.update(frames, sources) > 1
         is_copy = self._copies.update(observations.digests.tolist())
         numbers = first_number + np.arange(len(observations))
         is_fresh = ~is_repeat & ~is_copy
         return FeatureBlock(observations, numbers, sources, is_repeat, is_fresh, features={})
 
     def _stored_images(self, stored: StateDict) -> FeatureBlock:
-        marked = self._mark(Observations.from_state(stored["observations"]), 0)
+        observations = Observations.from_state(stored["observations"])
+        marked = self._mark(observations, self._setup.reference.frames(observations), 0)
         return replace(marked, numbers=stored["numbers"])
 
     def _revisit(self, key: str | None, images: FeatureBlock) -> Iterator[Window]:

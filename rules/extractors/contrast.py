@@ -89,8 +89,9 @@ class ContrastExtractor(Extractor):
         beam: list[Conjunction] = [()]
         best: Conjunction = ()
         best_gain = 0.0
+        counters = _ExtensionCounter(positives), _ExtensionCounter(negatives)
         for depth in range(1, self.max_depth + 1):
-            extensions = self._best_extensions(beam, positives, negatives)
+            extensions = self._best_extensions(beam, *counters)
             if not extensions:
                 break
             beam = list(extensions)
@@ -101,13 +102,14 @@ class ContrastExtractor(Extractor):
         return best
 
     def _best_extensions(
-        self, beam: list[Conjunction], positives: np.ndarray, negatives: np.ndarray
+        self,
+        beam: list[Conjunction],
+        positives: "_ExtensionCounter",
+        negatives: "_ExtensionCounter",
     ) -> dict[Conjunction, float]:
         """The best conjunctions with one more antecedent, and their evidence, the best first."""
-        n_concepts = positives.shape[1]
-        positive_counts = _count_extensions(beam, positives)
-        negative_counts = _count_extensions(beam, negatives)
-        evidence = two_sample_llr(*positive_counts, *negative_counts)
+        evidence = two_sample_llr(*positives.count(beam), *negatives.count(beam))
+        n_concepts = evidence.shape[1] // 2
 
         extensions: dict[Conjunction, float] = {}
         # A stable sort settles ties the same way everywhere, and for the plain antecedent.
@@ -127,14 +129,32 @@ def antecedent_price(n_concepts: int) -> float:
     return math.log(2 * n_concepts) + 1
 
 
-def _count_extensions(beam: list[Conjunction], table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Count the hits and the known outcomes of each conjunction with each further literal.
+class _ExtensionCounter:
+    """Counts the rows of a table that satisfy some conjunctions with one more literal."""
 
-    Both results have a row for each conjunction, and a column for each concept and then for each
-    negated concept.
-    """
-    outcomes = np.array([conjunction(antecedents, table) for antecedents in beam])
-    literals = np.hstack([table == 1, table == 0])
-    n_hits = (outcomes == 1).astype(np.float32) @ literals
-    n_known = (~np.isnan(outcomes)).astype(np.float32) @ ~np.isnan(table)
-    return n_hits.astype(float), np.tile(n_known, 2).astype(float)
+    def __init__(self, table: np.ndarray) -> None:
+        self._table = table
+        is_unknown = np.isnan(table)
+        # Most columns have no gaps, and need no product of their own.
+        self._gappy = np.flatnonzero(is_unknown.any(axis=0))
+        self._is_unknown = is_unknown[:, self._gappy].astype(np.float32)
+        self._is_true = (table == 1).astype(np.float32)
+
+    def count(self, beam: list[Conjunction]) -> tuple[np.ndarray, np.ndarray]:
+        """The hits and the known outcomes of each conjunction with each further literal.
+
+        Both results have a row for each conjunction, and a column for each concept and then for
+        each negated concept.
+        """
+        outcomes = np.array([conjunction(antecedents, self._table) for antecedents in beam])
+        is_hit = (outcomes == 1).astype(np.float32)
+        n_true = is_hit @ self._is_true
+        n_false = self._count_known(is_hit) - n_true
+        n_known = self._count_known((~np.isnan(outcomes)).astype(np.float32))
+        return np.hstack([n_true, n_false], dtype=float), np.tile(n_known, 2).astype(float)
+
+    def _count_known(self, is_chosen: np.ndarray) -> np.ndarray:
+        """For each choice of rows, the number of known cells in each column."""
+        n_known = np.tile(is_chosen.sum(axis=1, keepdims=True), self._table.shape[1])
+        n_known[:, self._gappy] -= is_chosen @ self._is_unknown
+        return n_known

@@ -93,7 +93,7 @@ class Fleet:
         """The images whose key has no incident of its own."""
         trackers = map(self._keyed.get, block.observations.keys)
         is_shared = [tracker is None or tracker.incident is None for tracker in trackers]
-        return block[np.array(is_shared, dtype=bool)]
+        return block if all(is_shared) else block[np.array(is_shared, dtype=bool)]
 
     def _update_key(
         self, tracker: IncidentTracker, block: FeatureBlock, now: int

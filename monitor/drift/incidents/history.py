@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Collection
 
+import numpy as np
+
 from monitor.drift.constants import HISTORY
 from monitor.drift.features import FeatureBlock
 
@@ -41,6 +43,17 @@ class History:
     def images(self, since: int = 0, features: Collection[str] | None = None) -> FeatureBlock:
         """The images with these features, by default with all."""
         return FeatureBlock.concatenate(self._since(since), features)
+
+    def features(self, since: int, names: Collection[str]) -> FeatureBlock:
+        """The images with these features, and without the model's outputs."""
+        return FeatureBlock.concatenate([block.slim for block in self._since(since)], names)
+
+    def latest_fresh(self, since: int, feature: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of the latest `count` fresh images, and one feature of theirs."""
+        blocks = self._since(since)
+        numbers = np.concatenate([block.numbers[block.is_fresh] for block in blocks])[-count:]
+        parts = [b.features[feature][b.is_fresh] for b in blocks if b.numbers[-1] >= numbers[0]]
+        return numbers, np.concatenate(parts)[-count:]
 
     def _since(self, since: int) -> list[FeatureBlock]:
         blocks = []

@@ -64,7 +64,8 @@ class Investigation:
     def is_suspicious(self) -> bool:
         return bool(self._tests or self.signals.fired)
 
-    def update(self, block: FeatureBlock) -> None:
+    def update(self, block: FeatureBlock, test_every: int) -> None:
+        """Take some images. A signal that keeps firing gets a test in every `test_every`."""
         for uses_lens, part in self.record(block).items():
             self.signals.update(part, uses_lens)
             for test in self._tests:
@@ -72,7 +73,7 @@ class Investigation:
                     test.update(self._setup.hits(test, part)[part.is_fresh])
             for name in self.signals.fired:
                 if SIGNALS[name].uses_lens == uses_lens:
-                    self._renew_test(name, int(part.is_fresh.sum()))
+                    self._renew_test(name, int(part.is_fresh.sum()), test_every)
         self._firing = {n: self._firing[n] for n in self.signals.fired if n in self._firing}
         self._tests = [test for test in self._tests if test.age < 2 * LONG_WINDOW]
 
@@ -91,8 +92,7 @@ class Investigation:
 
     def images(self, name: str, since: int, *more_features: str) -> FeatureBlock:
         """The images from `since` on that this signal has seen, with its feature."""
-        history = self.read if SIGNALS[name].uses_lens else self.history
-        return history.images(since, [SIGNALS[name].feature, *more_features])
+        return self._history_of(name).features(since, [SIGNALS[name].feature, *more_features])
 
     def findings(self) -> list[Finding]:
         """What the tests that are due show, and the CUSUMs: new before mix, the strongest first."""
@@ -155,7 +155,7 @@ class Investigation:
 
     def _past(self, test: ConfirmationTest) -> FeatureBlock:
         """The stream's fresh images, from before the test's drift if there are enough of those."""
-        images = self._stream.images(0, ["embedding", "properties", "points"])
+        images = self._stream.features(0, ["embedding", "properties", "points"])
         is_earlier = images.is_fresh & (images.numbers < test.chosen_from)
         return images[is_earlier if is_earlier.sum() >= MIN_IMAGES else images.is_fresh]
 
@@ -204,21 +204,24 @@ class Investigation:
         self._tests = [from_state(ConfirmationTest, test) for test in state["tests"].values()]
         self._firing = {name: counts for name, *counts in state["firing"]}
 
-    def _renew_test(self, name: str, n_fresh: int) -> None:
-        """Freeze a test whenever there are twice the images to choose it on, or a window more."""
+    def _history_of(self, name: str) -> History:
+        return self.read if SIGNALS[name].uses_lens else self.history
+
+    def _renew_test(self, name: str, n_fresh: int, test_every: int) -> None:
+        """Freeze a test whenever there are twice the images to choose it on, or enough more."""
         signal = self._setup.calibration.signals[name]
         if isinstance(signal, Cusum) or not n_fresh:
             return
         age, due = self._firing.get(name, (0, 0))
         age += n_fresh
         if age >= due:
-            images = self.images(name, self.earliest)
-            images = images[images.is_fresh][-min(WINDOW + age, 2 * LONG_WINDOW) :]
+            count = min(WINDOW + age, 2 * LONG_WINDOW)
+            history = self._history_of(name)
+            numbers, values = history.latest_fresh(self.earliest, signal.feature, count)
             train = self._setup.reference.values(signal.feature, self._key).train
-            proposed = signal.propose(images.features[signal.feature], train)
-            test = self._setup.measure(name, proposed, self._key)
-            test.chosen_from = int(images.numbers[0])
-            test.frozen_at = int(images.numbers[-1]) + 1
+            test = self._setup.measure(name, signal.propose(values, train), self._key)
+            test.chosen_from = int(numbers[0])
+            test.frozen_at = int(numbers[-1]) + 1
             self._tests.append(test)
-            due = age + min(len(images), WINDOW)
+            due = age + min(len(numbers), test_every)
         self._firing[name] = [age, due]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class ReferenceValues:
     is_holdout: np.ndarray
     eras: np.ndarray
 
-    @property
+    @cached_property
     def train(self) -> np.ndarray:
         return self.in_order[~self.is_holdout]
 
@@ -125,6 +126,7 @@ class Reference:
         self.images = FeatureBlock(
             self.observations, numbers, sources, is_repeat, ~is_repeat, features
         )
+        self._stream_values: dict[str, ReferenceValues] = {}
         self.lens: LensConcepts | None = None
         self.read = self.images[:0]
         if prompts:
@@ -179,6 +181,13 @@ class Reference:
 
     def values(self, feature: str, key: str | None = None) -> ReferenceValues:
         """One feature of the images that a key, or with None the stream, is compared with."""
+        if key in self.stretches.group_numbers:
+            return self._values(feature, key)
+        if feature not in self._stream_values:
+            self._stream_values[feature] = self._values(feature, None)
+        return self._stream_values[feature]
+
+    def _values(self, feature: str, key: str | None) -> ReferenceValues:
         images = self.images if feature in self.images.features else self.read
         rows = np.arange(len(images))
         if key in self.stretches.group_numbers and images is self.images:

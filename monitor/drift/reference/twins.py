@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.drift.constants import MIN_EXAMPLES, WINDOW
-from monitor.drift.features import unit_vectors
+from monitor.drift.constants import MIN_EXAMPLES, MIN_IMAGES
 from monitor.drift.reference.stretches import MAX_KEY_IMAGES, Stretches, split_by
 
 TWINS = 5
@@ -13,8 +12,11 @@ TWINS = 5
 
 def to_points(embeddings: np.ndarray) -> np.ndarray:
     """Embeddings as twins are found: square roots, so that no feature dominates, at unit length."""
-    roots = np.sign(embeddings) * np.sqrt(np.abs(embeddings), dtype=np.float64)
-    return unit_vectors(roots).astype(np.float32)
+    sizes = np.abs(embeddings, dtype=np.float32)
+    lengths = np.sqrt(sizes.sum(axis=1, keepdims=True, dtype=np.float64)) + 1e-9
+    points = np.sqrt(sizes, out=sizes)
+    points /= lengths.astype(np.float32)
+    return np.copysign(points, embeddings, out=points, casting="same_kind")
 
 
 def distances_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -72,11 +74,11 @@ class TwinIndex:
         novelty = np.zeros(len(points), dtype=np.float32)
         for group, members in split_by(groups).items():
             candidates = self._candidates[group]
-            for part in np.split(members, range(WINDOW, len(members), WINDOW)):
-                cosines = (self._anchors[group] @ points[part].T).T.copy()
+            for part in np.split(members, range(MIN_IMAGES, len(members), MIN_IMAGES)):
+                cosines = points[part] @ self._anchors[group].T
                 if stretches is not None:
                     cosines[stretches[part, None] == self._stretches.numbers[candidates]] = -1
-                nearest = np.argpartition(-cosines, self._count, axis=1)[:, : self._count]
+                nearest = np.argpartition(cosines, -self._count, axis=1)[:, -self._count :]
                 distances = _chord(np.take_along_axis(cosines, nearest, axis=1))
                 rows[part] = np.take_along_axis(candidates[nearest], distances.argsort(), axis=1)
                 novelty[part] = distances.mean(axis=1)

@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 COPY_JARS := org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint chart
 
 install: .venv/installed
 
@@ -19,6 +19,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The chart holds copies of the alert rules and the dashboard, because Flux drops symbolic links.
+chart:
+	cp deploy/prometheus/alerts.yml deploy/prometheus/health.yml deploy/grafana/dashboard.json deploy/chart/
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

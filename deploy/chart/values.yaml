@@ -11,6 +11,9 @@ baseline:
   path: ""
 
 # Any other settings, as in the --config file: {payload: kserve, external_url: "https://..."}.
+# Put quotes around text that YAML would read as something else, such as "007", "1.10" or "no".
+# If the pods cannot download the lens, put its folder on the baseline's volume, which is mounted at
+# /baseline, and name it: {lens_model: /baseline/siglip}.
 settings: {}
 
 secrets:
@@ -19,14 +22,20 @@ secrets:
   # A Secret whose keys appear as files in /secrets, for settings such as tls_ca: /secrets/ca.pem.
   files: ""
 
+# An existing service account that gives the pods a cloud identity, such as an IAM role for MSK.
+serviceAccountName: ""
+
 # With a topic here, encoders write observations to it, and the analyser runs no model.
 observationsTopic: ""
 
 analyser:
-  # For a GPU, add limits: {nvidia.com/gpu: 1}, and use the CUDA image.
+  # For a GPU, add limits: {nvidia.com/gpu: 1}, and use the CUDA image. A pod that cannot use the
+  # GPU then fails, and its log says why.
   resources:
     requests: {cpu: "2", memory: 2Gi}
     limits: {cpu: "2", memory: 4Gi}
+  # Some clusters, such as k3s, give a pod its GPU only with the class nvidia.
+  runtimeClassName: ""
   nodeSelector: {}
   tolerations: []
 
@@ -36,6 +45,7 @@ encoders:
   resources:
     requests: {cpu: "2", memory: 2Gi}
     limits: {cpu: "2", memory: 4Gi}
+  runtimeClassName: ""
   nodeSelector: {}
   tolerations: []
 

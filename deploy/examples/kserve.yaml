@@ -1,5 +1,8 @@
 # KServe's logger posts each request to Knative's KafkaSink, which puts it on the topic.
 # To watch that topic, install the chart with kserve.values.yaml.
+#
+# Run kserve-limits.sh first. Without it, a request over 1 MiB never reaches the topic, and the only
+# sign is a line in KServe's log. One 224×224 image as FP32 numbers in JSON takes 3 MB.
 apiVersion: eventing.knative.dev/v1alpha1
 kind: KafkaSink
 metadata:

@@ -36,6 +36,8 @@ spec:
             - {name: DRIFTWHY_TOPIC, value: images}
             - {name: DRIFTWHY_LISTEN, value: "0.0.0.0:9731"}
             - {name: DRIFTWHY_STATE, value: /state}
+            # The lens's model is downloaded to here, so that the next pod has it.
+            - {name: XDG_CACHE_HOME, value: /state/cache}
             - name: DRIFTWHY_TOKEN
               valueFrom: {secretKeyRef: {name: driftwhy, key: DRIFTWHY_TOKEN, optional: true}}
           ports: [{name: driftwhy, containerPort: 9731}]

@@ -1,3 +1,6 @@
+# An alert keeps the labels of its target, such as `namespace`, by which Alertmanager routes and
+# inhibits it. Each `without` lists the labels that change when a pod is replaced, since those would
+# page again. In the annotations, $on selects the series of the alert's own target.
 groups:
   - name: driftwhy
     rules:
@@ -9,31 +12,39 @@ groups:
       # would resolve the alert and then page again.
       - alert: DriftwhyDrift
         expr: |
-          max by (stream, key, severity) (driftwhy_severity == 1) and on (stream, key) (
-            driftwhy_verdict{verdict!="pending"} == 1
-            or (driftwhy_incident_info and driftwhy_incident_info offset 10m)
+          max without (instance, pod, node, pod_template_hash, controller_revision_hash, kubernetes_pod_name) (
+            driftwhy_severity == 1 and ignoring (severity, verdict, incident) (
+              driftwhy_verdict{verdict!="pending"} == 1
+              or (driftwhy_incident_info and driftwhy_incident_info offset 10m)
+            )
           )
           or (
-            max by (stream, key, severity) (ALERTS{alertname="DriftwhyDrift", alertstate="firing"})
-            and on (stream) last_over_time(driftwhy_incident_open[10m]) == 1
-            unless on (stream) driftwhy_incident_open
+            max without (alertname, alertstate) (ALERTS{alertname="DriftwhyDrift", alertstate="firing"})
+            and ignoring (instance, pod, node, pod_template_hash, controller_revision_hash, kubernetes_pod_name, key, severity)
+            last_over_time(driftwhy_incident_open[10m]) == 1
+            unless ignoring (instance, pod, node, pod_template_hash, controller_revision_hash, kubernetes_pod_name, key, severity)
+            driftwhy_incident_open
           )
         annotations:
           runbook: >-
-            {{ with printf "last_over_time(driftwhy_runbook_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhydrift
+            {{ $on := "" }}{{ range $name, $text := $labels }}{{ if not (eq $name "key" "severity" "topic") }}{{ $on = printf "%s%s=%q," $on $name $text }}{{ end }}{{ end -}}
+            {{ with printf "last_over_time(driftwhy_runbook_info{%s}[1d])" $on | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhydrift
           page: >-
-            {{ with printf "last_over_time(driftwhy_page_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ end }}
-            {{- with printf "driftwhy_incident_info{stream=%q,key=%q}" $labels.stream $labels.key | query }}?incident={{ . | first | label "incident" }}{{ end }}
+            {{ $on := "" }}{{ range $name, $text := $labels }}{{ if not (eq $name "key" "severity" "topic") }}{{ $on = printf "%s%s=%q," $on $name $text }}{{ end }}{{ end -}}
+            {{ with printf "last_over_time(driftwhy_page_info{%s}[1d])" $on | query }}{{ . | first | label "url" }}{{ end }}
+            {{- with printf "driftwhy_incident_info{%skey=%q}" $on $labels.key | query }}?incident={{ . | first | label "incident" }}{{ end }}
           summary: >-
+            {{ $on := "" }}{{ range $name, $text := $labels }}{{ if not (eq $name "key" "severity" "topic") }}{{ $on = printf "%s%s=%q," $on $name $text }}{{ end }}{{ end -}}
             Drift on {{ $labels.stream }}{{ with $labels.key }}, key {{ . }}{{ end }}:
-            {{ with printf "driftwhy_rule_info{stream=%q,key=%q,rank='1'}" $labels.stream $labels.key | query -}}
+            {{ with printf "driftwhy_rule_info{%skey=%q,rank='1'}" $on $labels.key | query -}}
             {{ . | first | label "rule" }}
             {{- else -}}
-            {{ if printf "driftwhy_verdict{stream=%q}" $labels.stream | query }}cause unknown{{ else }}see the last notification{{ end }}
+            {{ if printf "driftwhy_verdict{%s}" $on | query }}cause unknown{{ else }}see the last notification{{ end }}
             {{- end }}
-            {{- with printf "driftwhy_severity_info{stream=%q,key=%q}" $labels.stream $labels.key | query }}. {{ . | first | label "reason" }}{{ end }}
+            {{- with printf "driftwhy_severity_info{%skey=%q}" $on $labels.key | query }}. {{ . | first | label "reason" }}{{ end }}
           description: |-
-            {{- $on := printf "stream=%q,key=%q" $labels.stream $labels.key -}}
+            {{ $on := "" }}{{ range $name, $text := $labels }}{{ if not (eq $name "key" "severity" "topic") }}{{ $on = printf "%s%s=%q," $on $name $text }}{{ end }}{{ end -}}
+            {{- $on = printf "%skey=%q" $on $labels.key -}}
             {{- with printf "round(driftwhy_incident_drifted_ratio{%s}, 0.01)" $on | query -}}
             About {{ . | first | value | humanizePercentage }} of {{ if $labels.key }}this key's{{ else }}the{{ end }} images have drifted
             {{- else -}}
@@ -91,22 +102,28 @@ groups:
       # As above, the second clause keeps the alert firing while driftwhy restarts.
       - alert: DriftwhyLabelDrift
         expr: |
-          max by (stream) (driftwhy_label_drift == 1)
+          max without (instance, pod, node, pod_template_hash, controller_revision_hash, kubernetes_pod_name)
+          (driftwhy_label_drift == 1)
           or (
-            max by (stream) (ALERTS{alertname="DriftwhyLabelDrift", alertstate="firing"})
-            and on (stream) last_over_time(driftwhy_label_drift[10m]) == 1
-            unless on (stream) driftwhy_label_drift
+            max without (alertname, alertstate, severity) (ALERTS{alertname="DriftwhyLabelDrift", alertstate="firing"})
+            and ignoring (instance, pod, node, pod_template_hash, controller_revision_hash, kubernetes_pod_name)
+            last_over_time(driftwhy_label_drift[10m]) == 1
+            unless ignoring (instance, pod, node, pod_template_hash, controller_revision_hash, kubernetes_pod_name)
+            driftwhy_label_drift
           )
         labels:
           severity: warning
         annotations:
           runbook: >-
-            {{ with printf "last_over_time(driftwhy_runbook_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhylabeldrift
+            {{ $on := "" }}{{ range $name, $text := $labels }}{{ if not (eq $name "key" "severity" "topic") }}{{ $on = printf "%s%s=%q," $on $name $text }}{{ end }}{{ end -}}
+            {{ with printf "last_over_time(driftwhy_runbook_info{%s}[1d])" $on | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhylabeldrift
           page: >-
-            {{ with printf "last_over_time(driftwhy_page_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ end }}
+            {{ $on := "" }}{{ range $name, $text := $labels }}{{ if not (eq $name "key" "severity" "topic") }}{{ $on = printf "%s%s=%q," $on $name $text }}{{ end }}{{ end -}}
+            {{ with printf "last_over_time(driftwhy_page_info{%s}[1d])" $on | query }}{{ . | first | label "url" }}{{ end }}
           summary: The classifier on {{ $labels.stream }} is wrong more often than it used to be
           description: >-
-            {{ $accuracy := printf "round(last_over_time(driftwhy_label_accuracy_ratio{stream=%q,window=" $labels.stream -}}
+            {{ $on := "" }}{{ range $name, $text := $labels }}{{ if not (eq $name "key" "severity" "topic") }}{{ $on = printf "%s%s=%q," $on $name $text }}{{ end }}{{ end -}}
+            {{ $accuracy := printf "round(last_over_time(driftwhy_label_accuracy_ratio{%swindow=" $on -}}
             Accuracy on the latest labels is
             {{ with printf "%s'stream'}[10m]), 0.001)" $accuracy | query }}{{ . | first | value | humanizePercentage }}{{ end }},
             down from

@@ -3,8 +3,8 @@
 templates: [driftwhy.tmpl]
 route:
   receiver: driftwhy-slack
-  # With these labels, a notification is about one incident.
-  group_by: [alertname, stream, key, severity]
+  # This groups by all labels, so that a notification is about one incident.
+  group_by: ["..."]
   routes:
     - {receiver: driftwhy-pagerduty, matchers: [severity="critical"], continue: true}
     - {receiver: driftwhy-slack}

@@ -26,7 +26,8 @@ EXAMPLES = DEPLOY / "examples"
 EVERYTHING = {
     "observationsTopic": "observations",
     "secrets": {"variables": "driftwhy", "files": "kafka"},
-    "encoders": {"resources": {"limits": {"nvidia.com/gpu": 1}}},
+    "serviceAccountName": "driftwhy",
+    "encoders": {"resources": {"limits": {"nvidia.com/gpu": 1}}, "runtimeClassName": "nvidia"},
     "state": {"storageClass": "fast"},
     "monitoring": {"serviceMonitor": True, "rules": True, "dashboard": True, "labels": {"a": "b"}},
 }
@@ -43,7 +44,7 @@ def chart(example, values):
     """Render the chart with an example's values and these, and return its documents."""
     files = ["--values", EXAMPLES / f"{example}.values.yaml", "--values", "-"]
     text = output(
-        program("helm"), "template", "gate", DEPLOY / "chart", *files, given=json.dumps(values)
+        program("helm"), "template", "gate", DEPLOY / "chart", *files, given=yaml.safe_dump(values)
     )
     return [document for document in yaml.safe_load_all(text) if document]
 
@@ -66,7 +67,7 @@ def on_this_machine(command, variables, places):
         return re.sub("|".join(map(re.escape, places)), lambda found: str(places[found[0]]), text)
 
     known = {f"DRIFTWHY_{n.upper()}" for kind in COMMANDS.values() for n in kind.model_fields}
-    assert variables.keys() <= known | {"DRIFTWHY_CONFIG"}
+    assert variables.keys() <= known | {"DRIFTWHY_CONFIG", "XDG_CACHE_HOME"}
     environment = os.environ | {name: here(value) for name, value in variables.items()}
     environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
     return [here(word) for word in command], environment
@@ -179,6 +180,7 @@ def test_the_compose_stack_fills_every_panel_and_pages(demo, brokers, tmp_path):
         alerting(tmp_path, daemon.address, {"group_wait": "0s"}, prometheus) as notifications,
     ):
         (alert,) = wait_for("the alert", lambda: notifications)[0]["alerts"]
+        assert alert["labels"].keys() == {"alertname", "job", "severity", "stream"}
         cause, _, harm = alert["annotations"]["summary"].partition(". ")
         assert (cause, bool(harm)) == ("Drift on gate: night ∧ rain → Drift", True)
         link = alert["annotations"]["page"]

@@ -34,7 +34,7 @@ def local_config(folder, slack_url, pagerduty_url):
 
 def test_slack_and_pagerduty_get_the_cause_and_the_links(tmp_path):
     labels = {"alertname": "DriftwhyDrift", "stream": "gate", "severity": "critical"}
-    alert = {"labels": labels, "annotations": ANNOTATIONS}
+    alert = {"labels": labels | {"namespace": "live"}, "annotations": ANNOTATIONS}
     with (
         webhook() as (slack_url, messages),
         webhook() as (pagerduty_url, events),
@@ -51,7 +51,7 @@ def test_slack_and_pagerduty_get_the_cause_and_the_links(tmp_path):
         wait_for("the end", lambda: events[-1]["event_action"] == "resolve")
 
     (message,) = messages[0]["attachments"]
-    assert message["title"] == "Critical: Drift on gate: age &lt; 30 → Drift"
+    assert message["title"] == "Critical in live: Drift on gate: age &lt; 30 → Drift"
     assert (message["title_link"], message["color"]) == (ANNOTATIONS["page"], "danger")
     assert message["text"].splitlines() == [
         "About 15% of the images have drifted.",
@@ -60,7 +60,7 @@ def test_slack_and_pagerduty_get_the_cause_and_the_links(tmp_path):
         f"<{ANNOTATIONS['runbook']}|Open the runbook>",
     ]
     payload = events[0]["payload"]
-    assert payload["summary"] == f"Critical: {ANNOTATIONS['summary']}"
+    assert payload["summary"] == f"Critical in live: {ANNOTATIONS['summary']}"
     assert payload["severity"] == "critical"
     assert payload["custom_details"]["firing"].strip() == ANNOTATIONS["description"]
     links = [link["href"] for link in events[0]["links"]]

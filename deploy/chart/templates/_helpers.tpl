@@ -8,10 +8,67 @@ app.kubernetes.io/name: driftwhy
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/*
+A value as text. Helm reads every number as a float, and prints 20260101 as 2.0260101e+07 in any
+form but JSON. A float cannot hold all the digits of a number from 2^53 up.
+*/}}
+{{- define "driftwhy.text" -}}
+{{- if and (kindIs "float64" .) (ge (maxf . (mulf . -1)) 9007199254740992.0) -}}
+{{- fail (printf "Helm has rounded a long number to %s; put it in quotes" (toJson .)) -}}
+{{- end -}}
+{{- if kindIs "string" . }}{{ . }}{{ else if not (kindIs "invalid" .) }}{{ toJson . }}{{ end -}}
+{{- end }}
+
+{{/* A value in TOML. Helm's toToml would write 7 as 7.0, which no header or field matches. */}}
+{{- define "driftwhy.toml" -}}
+{{- $items := list -}}
+{{- if kindIs "map" . -}}
+  {{- range $name, $value := . -}}
+    {{- if not (kindIs "invalid" $value) -}}
+      {{- $items = append $items (printf "%s = %s" (toJson $name) (include "driftwhy.toml" $value)) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- printf "{%s}" (join ", " $items) -}}
+{{- else if kindIs "slice" . -}}
+  {{- range . }}{{ $items = append $items (include "driftwhy.toml" .) }}{{ end -}}
+  {{- printf "[%s]" (join ", " $items) -}}
+{{- else if kindIs "string" . -}}
+  {{- toJson . -}}
+{{- else -}}
+  {{- include "driftwhy.text" . -}}
+{{- end -}}
+{{- end }}
+
 {{- define "driftwhy.config" -}}
-{{- $topic := required "set topic" .Values.topic | toString -}}
+{{- $topic := required "set topic" .Values.topic | include "driftwhy.text" -}}
 {{- $own := dict "brokers" (required "set brokers" .Values.brokers) "topic" $topic "stream" $topic -}}
-{{- merge (deepCopy .Values.settings) $own | toToml -}}
+{{- range $name, $value := merge (deepCopy .Values.settings) $own -}}
+  {{- if not (kindIs "invalid" $value) -}}
+    {{- printf "%s = %s\n" (toJson $name) (include "driftwhy.toml" $value) -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/* The labels by which the Prometheus Operator selects a resource. */}}
+{{- define "driftwhy.monitoringLabels" -}}
+{{- include "driftwhy.labels" . }}
+{{- range $name, $value := .Values.monitoring.labels }}
+{{ quote $name }}: {{ include "driftwhy.text" $value | quote }}
+{{- end }}
+{{- end }}
+
+{{/* A file of the chart. Takes the root and the name. Helm itself reads a missing file as empty. */}}
+{{- define "driftwhy.file" -}}
+{{- .root.Files.Get .name | required (printf "the chart's file %s is missing or empty" .name) -}}
+{{- end }}
+
+{{/* The --device for a pod's resources. With cuda, a pod that cannot use its GPU fails. */}}
+{{- define "driftwhy.device" -}}
+{{- $device := "auto" -}}
+{{- range $name, $amount := (default dict .).limits -}}
+  {{- if and (hasPrefix "nvidia.com/" $name) (float64 $amount) }}{{ $device = "cuda" }}{{ end -}}
+{{- end -}}
+{{- $device -}}
 {{- end }}
 
 {{/* A Deployment's selector and pod. Takes the root, the component, its values and its arguments. */}}
@@ -33,6 +90,12 @@ template:
     automountServiceAccountToken: false
     enableServiceLinks: false
     imagePullSecrets: {{ toJson $values.imagePullSecrets }}
+    {{- with $values.serviceAccountName }}
+    serviceAccountName: {{ include "driftwhy.text" . | quote }}
+    {{- end }}
+    {{- with .own.runtimeClassName }}
+    runtimeClassName: {{ quote . }}
+    {{- end }}
     nodeSelector: {{ toJson .own.nodeSelector }}
     tolerations: {{ toJson .own.tolerations }}
     securityContext:
@@ -45,11 +108,16 @@ template:
         image: {{ required "set image" $values.image | quote }}
         args: {{ toJson .args }}
         env:
-          - {name: DRIFTWHY_BASELINE, value: {{ print "/baseline/" $values.baseline.path | quote }}}
+          - {name: DRIFTWHY_BASELINE, value: {{ include "driftwhy.text" $values.baseline.path | print "/baseline/" | quote }}}
           - {name: DRIFTWHY_CONFIG, value: /config/driftwhy.toml}
           - {name: DRIFTWHY_LISTEN, value: "0.0.0.0:9731"}
+          - {name: DRIFTWHY_DEVICE, value: {{ $values.settings.device | default (include "driftwhy.device" .own.resources) | quote }}}
+          {{- if eq .component "analyser" }}
+          # The lens's model is downloaded to here, so that the next pod has it.
+          - {name: XDG_CACHE_HOME, value: /state/cache}
+          {{- end }}
         {{- with $values.secrets.variables }}
-        envFrom: [{secretRef: {name: {{ quote . }}}}]
+        envFrom: [{secretRef: {name: {{ include "driftwhy.text" . | quote }}}}]
         {{- end }}
         ports: [{name: http, containerPort: 9731}]
         # It answers once the model is loaded, which with a lens to download can take minutes.
@@ -77,7 +145,7 @@ template:
       - {name: config, configMap: {name: {{ $name }}}}
       - {name: tmp, emptyDir: {}}
       {{- with $values.secrets.files }}
-      - {name: secrets, secret: {secretName: {{ quote . }}}}
+      - {name: secrets, secret: {secretName: {{ include "driftwhy.text" . | quote }}}}
       {{- end }}
       {{- if eq .component "analyser" }}
       - {name: state, persistentVolumeClaim: {claimName: {{ $name }}-state}}

@@ -1,6 +1,6 @@
 {{- $args := list "run" "--state" "/state" }}
 {{- with .Values.observationsTopic }}
-{{- $args = concat $args (list "--encoded" "--topic" (toString .)) }}
+{{- $args = concat $args (list "--encoded" "--topic" (include "driftwhy.text" .)) }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment

@@ -1,5 +1,5 @@
 {{- if and .Values.observationsTopic .Values.encoders.replicas }}
-{{- $topic := toString .Values.observationsTopic }}
+{{- $topic := include "driftwhy.text" .Values.observationsTopic }}
 {{- $args := list "encode" "--to-topic" $topic "--group" (print "driftwhy-encode-" $topic) }}
 apiVersion: apps/v1
 kind: Deployment
@@ -9,6 +9,8 @@ metadata:
     {{- include "driftwhy.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.encoders.replicas }}
+  # An old encoder stops before a new one starts, which may need its GPU. Records wait in Kafka.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
   {{- include "driftwhy.pod" (dict "root" . "component" "encoder" "own" .Values.encoders "args" $args) | nindent 2 }}
 ---
 apiVersion: v1

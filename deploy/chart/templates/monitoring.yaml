@@ -5,8 +5,7 @@ kind: ServiceMonitor
 metadata:
   name: {{ include "driftwhy.name" . }}
   labels:
-    {{- include "driftwhy.labels" . | nindent 4 }}
-    {{- with .Values.monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- include "driftwhy.monitoringLabels" . | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -20,12 +19,11 @@ kind: PrometheusRule
 metadata:
   name: {{ include "driftwhy.name" . }}
   labels:
-    {{- include "driftwhy.labels" . | nindent 4 }}
-    {{- with .Values.monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- include "driftwhy.monitoringLabels" . | nindent 4 }}
 spec:
   groups:
     {{- range list "alerts.yml" "health.yml" }}
-    {{- ($.Files.Get . | fromYaml).groups | toYaml | nindent 4 }}
+    {{- (include "driftwhy.file" (dict "root" $ "name" .) | fromYaml).groups | toYaml | nindent 4 }}
     {{- end }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
@@ -38,5 +36,5 @@ metadata:
     {{- include "driftwhy.labels" . | nindent 4 }}
     grafana_dashboard: "1"
 data:
-  driftwhy.json: {{ .Files.Get "dashboard.json" | quote }}
+  driftwhy.json: {{ include "driftwhy.file" (dict "root" . "name" "dashboard.json") | quote }}
 {{- end }}

@@ -17,10 +17,13 @@ RESERVED = {
     "group_id": "use --group",
     "sasl_plain_password": "use --sasl-password-file",
     "ssl_password": "use --tls-key-password-file",
+    "sasl_oauth_token_provider": "use --sasl-token-url or --sasl-token-file",
     "enable_auto_commit": "an offset is committed once its images are analysed",
     "key_deserializer": "use --key-from",
     "value_deserializer": "use --payload",
 }
+# The ends of the names of the client's own pauses, which may be fractions of a millisecond.
+PAUSES = ("linger_ms", "backoff_ms", "backoff_max_ms")
 
 
 def client_option(name: str, text: str) -> tuple[str, Any]:
@@ -35,6 +38,8 @@ def client_option(name: str, text: str) -> tuple[str, Any]:
     --------
     >>> client_option("fetch.max.bytes", "1000")
     ('fetch_max_bytes', 1000)
+    >>> client_option("fetch_max_bytes", "5e7")
+    ('fetch_max_bytes', 50000000)
     >>> client_option("client_id", "7")
     ('client_id', '7')
     """
@@ -95,4 +100,9 @@ def _number_or_flag(name: str, text: str) -> int | float:
     if not isinstance(value, int | float) or isinstance(value, bool) != wants_flag:
         wanted = "true or false" if wants_flag else "a number"
         raise InputError(f"--kafka-option: {name} must be {wanted}, not {text!r}")
-    return value
+    if not isinstance(value, float) or name.endswith(PAUSES):
+        return value
+    # Tools that write settings may turn 7 into 7.0, and Kafka's protocol needs whole numbers.
+    if not value.is_integer():
+        raise InputError(f"--kafka-option: {name} must be a whole number, not {text!r}")
+    return int(value)

@@ -10,7 +10,7 @@ from connectors.errors import InputError
 from monitor.settings.commands import SETTING_NAMES
 
 # These settings hold NAME=VALUE pairs, which may be written as a TOML table.
-TABLE_SETTINGS = ("match", "kafka_option")
+TABLE_SETTINGS = ("match", "kafka_option", "sasl_extension")
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def test_sasl_over_tls(round_trip, sasl, mechanism, caplog):
 
 
 def test_mutual_tls_with_further_options(round_trip, mutual):
-    round_trip(*mutual, "--kafka-option", "compression.type=gzip,fetch.max.bytes=9000")
+    round_trip(*mutual, "--kafka-option", "compression.type=gzip,fetch.max.bytes=9000.0")
 
 
 def test_a_wrong_password_is_named_and_never_shown(driftwhy, sasl, monkeypatch, caplog):
@@ -73,3 +73,10 @@ def test_an_unreachable_broker_is_named_before_the_model_is_looked_at(driftwhy):
     address = f"127.0.0.1:{free_port()}"
     flags = ["--brokers", address, "--topic", "t", "--kafka-option", "bootstrap_timeout_ms=300"]
     assert f"cannot reach Kafka at {address}" in driftwhy("replay", "absent", *flags).refusal
+
+
+def test_a_fraction_of_a_byte_is_refused(driftwhy, sasl):
+    refusal = driftwhy(
+        "peek", "--topic", "t", *sasl, "--kafka-option", "fetch_max_bytes=0.5"
+    ).refusal
+    assert "fetch_max_bytes must be a whole number" in refusal

@@ -7,6 +7,8 @@ from tests.services.processes import free_port, program
 USER = "watcher"
 PASSWORD = "hunter 2!"
 KEY_PASSWORD = "open sesame"
+# The broker checks this scope and the expiry of a token, and closes a connection at that expiry.
+SCOPE = "kafka"
 
 PROPERTIES = """
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,MUTUAL:SSL,SASL:SASL_SSL,\
@@ -16,19 +18,22 @@ ssl.keystore.location={folder}/broker.pem
 ssl.truststore.type=PEM
 ssl.truststore.location={folder}/ca.crt
 listener.name.mutual.ssl.client.auth=required
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
 listener.name.sasl.plain.sasl.jaas.config={login}.plain.PlainLoginModule required \
 user_{user}="{password}";
 listener.name.sasl.scram-sha-256.sasl.jaas.config={login}.scram.ScramLoginModule required;
 listener.name.sasl.scram-sha-512.sasl.jaas.config={login}.scram.ScramLoginModule required;
+listener.name.sasl.oauthbearer.sasl.jaas.config={login}.oauthbearer.OAuthBearerLoginModule \
+required unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="{scope}";
+listener.name.sasl.oauthbearer.connections.max.reauth.ms=3600000
 """
 
 
 class Security:
     """Three more listeners for the broker, and the files that their clients need.
 
-    `mutual` needs a client's certificate, and `sasl` a password. `astray` advertises an address at
-    which nothing listens.
+    `mutual` needs a client's certificate, and `sasl` a password or a token. `astray` advertises an
+    address at which nothing listens.
     """
 
     def __init__(self, folder):
@@ -48,7 +53,7 @@ class Security:
         self.advertised = self.listeners.replace(self.astray, f"127.0.0.1:{free_port()}")
         login = "org.apache.kafka.common.security"
         self.properties = PROPERTIES.format(
-            folder=folder, login=login, user=USER, password=PASSWORD
+            folder=folder, login=login, user=USER, password=PASSWORD, scope=SCOPE
         )
         self.users = [
             f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def match_engine(baseline: Baseline, encoder: Encoder, settings: EngineSettings) -> None:
-    """Switch the encoder to its fastest choice that encodes the probes as `fit` did.
+    """Switch the encoder to its first choice that encodes the probes as `fit` did.
 
     If the baseline has no probes, only the choice that `fit` made will do.
 
@@ -39,7 +39,7 @@ def match_engine(baseline: Baseline, encoder: Encoder, settings: EngineSettings)
             rejections.append(f"with {choice}, {change}")
             continue
         if rejections:
-            log.warning("%s; to use that faster way, fit with it on this device", rejections[0])
+            log.warning("%s; to use that better way, fit with it on this device", rejections[0])
         return
     raise InputError(
         f"the model no longer sees the baseline's probe images as it did with --engine "

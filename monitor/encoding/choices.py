@@ -1,4 +1,4 @@
-"""The ways to run a model on a device, the fastest first."""
+"""The ways to run a model on a device, the preferred one first."""
 
 from typing import NamedTuple
 
@@ -30,13 +30,13 @@ def list_choices(
     is_large: bool,
     pinned: EncoderSpec | None,
 ) -> list[Choice]:
-    """The choices that the settings and the device allow, the fastest first.
+    """The choices that the settings and the device allow, the preferred one first.
 
     `fit` takes the first. With a baseline, whose spec is `pinned`, the first is taken that gives
     the same observations as the baseline's.
     """
     choices = []
-    for decoder in _decoders(settings, device, preprocessing):
+    for decoder in _decoders(settings, preprocessing, pinned):
         for weights in _precisions(settings, device, is_large, pinned):
             if has_native(device, weights):
                 choices.append(Choice(weights, arithmetic=weights, decoder=decoder))
@@ -64,7 +64,7 @@ def _precisions(
 
 
 def _decoders(
-    settings: EngineSettings, device: torch.device, preprocessing: Preprocessing
+    settings: EngineSettings, preprocessing: Preprocessing, pinned: EncoderSpec | None
 ) -> list[Decoder]:
     if preprocessing.interpolation not in INTERPOLATIONS:
         if settings.decoder == "device":
@@ -75,6 +75,8 @@ def _decoders(
         return ["pillow"]
     if settings.decoder != "auto":
         return [settings.decoder]
-    if device.type == "cuda":
-        return ["device", "pillow"]
-    return ["pillow", "device"]
+    # Decoding on a GPU beside the model may corrupt pixels. So unless the user asks for it, it is
+    # only the last resort for a baseline that was fitted with it.
+    if pinned and pinned.decoder == "device":
+        return ["pillow", "device"]
+    return ["pillow"]

@@ -1,19 +1,23 @@
 """Decodes, measures and scales plain JPEG files in torch, so that a GPU can do all three."""
 
 import io
-import warnings
+import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import ExifTags, Image
 from torch.nn import functional
 
+from connectors.errors import InputError
 from monitor.data.encoder_spec import Preprocessing
 from monitor.encoding.preprocess import centre_crop
 from monitor.encoding.properties import LUMA, moments, properties_of, reduction
+from monitor.util.interval import Interval
+
+log = logging.getLogger(__name__)
 
 INTERPOLATIONS = ("bilinear", "bicubic")
 # The pixels that are decoded at once, which bounds the device's memory.
@@ -23,15 +27,18 @@ MAX_ASPECT = 4
 JPEG_START = b"\xff\xd8"
 JPEG_END = b"\xff\xd9"
 EXIF_UPRIGHT = 1
+# After this many failed calls for one batch, the rest of the batch is left to Pillow.
+MAX_FAILURES = 4
+LOG_EVERY_S = 60
 
 Size = tuple[int, int]  # width, height
 
-# torchvision's decoder is deprecated for TorchCodec. `_decode` is the one place to change.
-warnings.filterwarnings("ignore", "The image decoding and encoding capabilities")
-
 
 class Decoded(NamedTuple):
-    """Images of one size: their places among the files, the model's pixels, and properties."""
+    """Images of one size: their places among the files, the model's pixels, and properties.
+
+    The pixels are on the CPU, so that a batch holds none of a GPU's memory while it waits.
+    """
 
     rows: list[int]
     size: Size
@@ -39,36 +46,93 @@ class Decoded(NamedTuple):
     properties: np.ndarray
 
 
-def decode_on(
-    device: torch.device, files: Sequence[bytes], preprocessing: Preprocessing
-) -> Iterator[Decoded]:
-    """Decode files in groups of one size. Those left out are Pillow's to decode, or to refuse."""
+class DeviceDecoder:
+    """The decoder of `--decoder device`. Any thread may call it.
+
+    Parameters
+    ----------
+    device
+        Where it decodes.
+    preprocessing
+        How an image becomes the model's input.
+
+    Raises
+    ------
+    InputError
+        If TorchCodec cannot be loaded.
+    """
+
+    def __init__(self, device: torch.device, preprocessing: Preprocessing) -> None:
+        self._device = device
+        self._preprocessing = preprocessing
+        self._decode_jpeg = _load_torchcodec()
+        self._log_interval = Interval(LOG_EVERY_S)
+        if device.type == "cuda":
+            log.warning(
+                "--decoder device has not been shown safe on a GPU, where decoders of its kind "
+                "have corrupted pixels silently; to avoid it, fit and run with --decoder pillow"
+            )
+
+    def __call__(self, files: Sequence[bytes]) -> list[Decoded]:
+        """Decode files in groups of one size. Pillow must decode or refuse those left out."""
+        decoded = []
+        n_failures = 0
+        waiting = list(_groups(files))
+        while waiting and n_failures < MAX_FAILURES:
+            rows, size = waiting.pop()
+            try:
+                decoded.append(self._decode(files, rows, size))
+            except RuntimeError as error:
+                n_failures += 1
+                self._log_failure(error)
+                # One bad file fails its group, and so does a lack of memory.
+                if len(rows) > 1:
+                    waiting += [([row], size) for row in rows]
+        return decoded
+
+    def _decode(self, files: Sequence[bytes], rows: list[int], size: Size) -> Decoded:
+        group = [files[row] for row in rows]
+        images = torch.stack(self._decode_jpeg(group, mode="RGB", device=self._device)).float()
+        return Decoded(
+            rows=rows,
+            size=size,
+            pixels=_scale_and_crop(images, size, self._preprocessing).cpu(),
+            properties=_measure(images, size),
+        )
+
+    def _log_failure(self, error: RuntimeError) -> None:
+        if self._log_interval.tick():
+            log.warning(
+                "--decoder device failed on %s, and leaves to Pillow what it cannot decode: %s",
+                self._device,
+                str(error).partition("\n")[0],
+            )
+
+
+def _load_torchcodec() -> Callable[..., Any]:
+    try:
+        from torchcodec.decoders import decode_jpeg
+    except (ImportError, OSError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"--decoder device cannot load TorchCodec ({cause}); install torchcodec from the same "
+            "index as torch, or fit and run with --decoder pillow"
+        ) from None
+    return decode_jpeg
+
+
+def _groups(files: Sequence[bytes]) -> Iterator[tuple[list[int], Size]]:
+    """The places of the plain files, in groups that have one size and at most `MAX_PIXELS`."""
     rows_by_size: dict[Size, list[int]] = defaultdict(list)
     for row, file in enumerate(files):
         size = _size_if_plain(file)
         if size:
             rows_by_size[size].append(row)
-
-    def decode_or_halve(rows: list[int], size: Size) -> Iterator[Decoded]:
-        try:
-            images = _decode([files[row] for row in rows], device)
-            yield Decoded(
-                rows=rows,
-                size=size,
-                pixels=_scale_and_crop(images, size, preprocessing),
-                properties=_measure(images, size),
-            )
-        except RuntimeError:  # One bad file fails its batch, and so does a lack of memory.
-            if len(rows) > 1:
-                middle = len(rows) // 2
-                yield from decode_or_halve(rows[:middle], size)
-                yield from decode_or_halve(rows[middle:], size)
-
     for size, rows in rows_by_size.items():
         width, height = size
         group_size = MAX_PIXELS // (width * height)
         for start in range(0, len(rows), group_size):
-            yield from decode_or_halve(rows[start : start + group_size], size)
+            yield rows[start : start + group_size], size
 
 
 def _size_if_plain(file: bytes) -> Size | None:
@@ -86,14 +150,6 @@ def _size_if_plain(file: bytes) -> Size | None:
     if short_side * long_side > MAX_PIXELS or long_side > MAX_ASPECT * short_side:
         return None
     return image.size
-
-
-def _decode(files: list[bytes], device: torch.device) -> torch.Tensor:
-    from torchvision.io import ImageReadMode, decode_jpeg
-
-    joined = torch.frombuffer(bytearray().join(files), dtype=torch.uint8)
-    parts = list(joined.split([len(file) for file in files]))
-    return torch.stack(decode_jpeg(parts, ImageReadMode.RGB, device)).float()
 
 
 def _scale_and_crop(images: torch.Tensor, size: Size, preprocessing: Preprocessing) -> torch.Tensor:

@@ -1,7 +1,6 @@
 """The forward pass, which gives class probabilities, the embedding and the kernel norms."""
 
 import logging
-import math
 from contextlib import suppress
 from dataclasses import replace
 from queue import SimpleQueue
@@ -12,8 +11,10 @@ import torch
 from connectors.errors import InputError
 from monitor.data.encoder_spec import Precision, Preprocessing, Taps
 from monitor.encoding.base import Outputs
+from monitor.encoding.gpu import gpu_problem, has_gpu
 from monitor.encoding.model import Model
 from monitor.encoding.network import Network, RawOutputs
+from monitor.encoding.pass_limit import PassLimit
 from monitor.encoding.preprocess import upload
 from monitor.encoding.squashing import find_squashing
 from monitor.encoding.taps import find_taps
@@ -27,13 +28,17 @@ ABSOLUTE_TOLERANCE = 1e-3
 
 
 def choose_device(name: str) -> torch.device:
-    """The device for a value of `--device`. Raises `InputError` if there is no such GPU."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"--device {name} was asked for, but torch sees no such GPU")
-    return device
+    """The device for a value of `--device`. Raises `InputError` if that GPU cannot be used."""
+    if name == "cpu" or (name == "auto" and not has_gpu()):
+        return torch.device("cpu")
+    gpu = torch.device("cuda" if name == "auto" else name)
+    problem = gpu_problem(gpu)
+    if problem is None:
+        return gpu
+    if name != "auto":
+        raise InputError(f"--device {name} was asked for, but {problem}, or use --device cpu")
+    log.warning("using the CPU although there is a GPU, because %s", problem)
+    return torch.device("cpu")
 
 
 class Engine:
@@ -73,13 +78,17 @@ class Engine:
         device: torch.device,
         multi_label: bool | None,
     ) -> None:
-        self._examples = _example_pixels(preprocessing, device)
-        # There is no limit on the images in a pass until memory has run out.
-        self._max_pass_size = math.inf
+        self._device = device
+        self._pass_limit = PassLimit()
         self._idle_networks: SimpleQueue[Network] = SimpleQueue()
 
+        try:
+            self._examples = _example_pixels(preprocessing, device)
+            module = model.module_on(device)
+        except torch.OutOfMemoryError:
+            raise _no_memory(device) from None
         untapped = Network(
-            module=model.module.to(device),
+            module=module,
             preprocessing=preprocessing,
             batch_sizes=model.batch_sizes,
             taps=Taps(layer=None, head=None),
@@ -90,6 +99,8 @@ class Engine:
             scores = self._untuned(self._examples[:2]).scores
             scores_in_other_batch = self._untuned(self._examples[::2]).scores
             self._squashing = find_squashing(lambda: self._untuned(self._examples[:2]).scores)
+        except torch.OutOfMemoryError:
+            raise _no_memory(device) from None
         except (RuntimeError, AssertionError, ValueError, TypeError) as error:
             height, width = preprocessing.size
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
@@ -119,24 +130,36 @@ class Engine:
                 self._idle_networks.put(self.network.replica())
 
     def __call__(self, pixels: torch.Tensor) -> Outputs:
-        """Run the model on bytes on its device: images × channels × height × width."""
+        """Run the model on bytes on any device: images × channels × height × width.
+
+        Raises
+        ------
+        InputError
+            If the model's device has no memory for even one image.
+        """
         network = self._idle_networks.get()
         try:
-            raw = self._run_within_memory(network, pixels)
+            return self._run_within_memory(network, pixels)
         finally:
             self._idle_networks.put(network)
-        return self._to_outputs(raw)
 
-    def _run_within_memory(self, network: Network, pixels: torch.Tensor) -> RawOutputs:
-        while True:
-            pass_size = int(min(self._max_pass_size, len(pixels)))
+    def _run_within_memory(self, network: Network, pixels: torch.Tensor) -> Outputs:
+        """Upload and run the images in parts. Only one part is on the device at a time."""
+        parts = []
+        n_done = 0
+        while n_done < len(pixels):
+            pass_size = self._pass_limit.pass_size(len(pixels) - n_done)
+            part = pixels[n_done : n_done + pass_size]
             try:
-                return RawOutputs.concatenate([network(part) for part in pixels.split(pass_size)])
+                parts.append(self._to_outputs(network(part.to(self._device))))
             except torch.OutOfMemoryError:
                 if pass_size == 1:
-                    raise
-                self._max_pass_size = pass_size // 2
-                log.warning("out of memory; going on with %d images in a pass", pass_size // 2)
+                    raise _no_memory(self._device) from None
+                self._pass_limit.shrink(failed_size=pass_size)
+            else:
+                n_done += pass_size
+        self._pass_limit.succeed(len(pixels))
+        return Outputs._make(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 
     def _to_outputs(self, raw: RawOutputs) -> Outputs:
         return Outputs(
@@ -153,6 +176,13 @@ class Engine:
         if is_binary:
             return torch.cat([1 - positive, positive], dim=1)
         return positive
+
+
+def _no_memory(device: torch.device) -> InputError:
+    return InputError(
+        f"{device} has too little free memory for the model; stop other programs that use it, or "
+        "choose another --device"
+    )
 
 
 def _example_pixels(preprocessing: Preprocessing, device: torch.device) -> torch.Tensor:

@@ -41,17 +41,6 @@ def faint():
     return model
 
 
-class Hungry(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.model = resnet()
-
-    def forward(self, batch):
-        if len(batch) > 3:
-            raise torch.OutOfMemoryError
-        return self.model(batch)
-
-
 def encoder_of(model=resnet, **settings):
     defaults = {"size": [64], "decoder": "pillow"}
     return new_encoder(model, **defaults | settings)
@@ -93,7 +82,7 @@ def test_a_tuned_model_is_the_same_model(device, engine, tolerance):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_the_device_decoder_agrees_with_pillow_and_loses_no_batch(plain, device):
+def test_the_device_decoder_agrees_with_pillow_and_loses_no_batch(plain, device, caplog):
     good = RECORDS[0].image
     turned = Image.Exif()
     turned[ExifTags.Base.Orientation] = 6
@@ -107,13 +96,17 @@ def test_the_device_decoder_agrees_with_pillow_and_loses_no_batch(plain, device)
     assert (batch.skipped, list(actual.ids)) == (2, list(expected.ids))
     assert errors(actual.embeddings, expected.embeddings).max() < 0.02
     np.testing.assert_allclose(actual.properties, expected.properties, rtol=0.05, atol=0.02)
+    assert "--decoder device failed" in caplog.text
 
 
-def test_lack_of_memory_shrinks_the_batch(caplog):
-    actual = encoder_of(Hungry, batch_size=16).encode(RECORDS).observations
-    expected = encoder_of(Hungry, batch_size=3).encode(RECORDS).observations
-    assert errors(actual.embeddings, expected.embeddings).max() < 1e-4
-    assert "going on with 2 images" in caplog.text
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_device_decoder_changes_no_result_beside_a_busy_model(device):
+    encoder = encoder_of(device=device, decoder="device", threads=4, batch_size=10)
+    alone = encoder.encode(RECORDS).observations.embeddings
+    n_rounds = 200 if device == "cuda" else 2
+    batches = [batch for _, batch in encoder.batches(RECORDS * n_rounds)]
+    together = Batch.concatenate(batches).observations.embeddings
+    assert errors(together, np.tile(alone, (n_rounds, 1))).max() < 1e-4
 
 
 def test_workers_keep_the_order(plain):
@@ -124,9 +117,11 @@ def test_workers_keep_the_order(plain):
 
 def test_an_engine_that_would_look_like_drift_is_refused(driftwhy, demo, tmp_path):
     model = ["--model", f"{__name__}:faint", "--size", 48, "--sample", 450]
+    model += ["--decoder", "device"]
     assert driftwhy("fit", demo / "reference", *model, "--out", tmp_path / "b").status == 0
     replay = ["replay", tmp_path / "b", demo / "stream", "--sample", 20]
-    assert driftwhy(*replay, "--decoder", "device").status == 0
+    for decoder in ("auto", "device"):
+        assert driftwhy(*replay, "--decoder", decoder).status == 0
     refusal = driftwhy(*replay, "--engine", "bf16").refusal
     assert "would look like drift" in refusal
     assert "leave out --engine" in refusal

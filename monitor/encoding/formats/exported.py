@@ -1,17 +1,41 @@
 """`FILE.pt2`: a program that `torch.export.save` wrote."""
 
+import re
 import shutil
 import warnings
+import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 from torch.export import ExportedProgram
+from torch.export.passes import move_to_device_pass
 
 from connectors.errors import InputError
 from monitor.encoding.formats.base import ModelFormat
+from monitor.encoding.gpu import gpu_problem
 from monitor.encoding.model import BatchSizes, Model
 from monitor.encoding.weights import digest
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportedModel(Model):
+    """A model whose graph names the device of each tensor that it makes, which `.to` would miss.
+
+    Attributes
+    ----------
+    program
+        The graph and weights from which `module` was made for the CPU.
+    """
+
+    program: ExportedProgram
+
+    def module_on(self, device: torch.device) -> nn.Module:
+        return self.module if device == CPU else _module_on(self.program, device)
 
 
 class ExportedFormat(ModelFormat):
@@ -30,19 +54,20 @@ class ExportedFormat(ModelFormat):
         path = Path(name)
         if not path.is_file():
             raise InputError(f"the model file {path} does not exist")
+        _require_device_of_export(path)
         try:
             with warnings.catch_warnings(action="ignore"):
                 program = torch.export.load(path)
-                batch, channels, *size = _input_shape(program)
-                # Only the unflattened form has modules to hook.
-                module = torch.export.unflatten(program)
+            batch, channels, *size = _input_shape(program)
+            module = _module_on(program, CPU)
         except Exception as error:  # torch raises many kinds on a foreign file.
             raise InputError(
                 f"cannot load {path} as an exported model that takes one batch of images: {error}"
             ) from None
 
         has_fixed_size = all(isinstance(side, int) for side in size)
-        return Model(
+        return ExportedModel(
+            program=program,
             module=module,
             weights_digest=digest(program.state_dict),
             preprocessing={"size": size} if has_fixed_size else {},
@@ -62,6 +87,29 @@ class ExportedFormat(ModelFormat):
 
     def absolute_name(self, name: str) -> str:
         return str(Path(name).absolute())
+
+
+def _module_on(program: ExportedProgram, device: torch.device) -> nn.Module:
+    """Move the program itself to the device, and return it as a module."""
+    with warnings.catch_warnings(action="ignore"):
+        # Only the unflattened form has modules to hook.
+        return torch.export.unflatten(move_to_device_pass(program, device))
+
+
+def _require_device_of_export(path: Path) -> None:
+    """Refuse a file from a GPU that is not here. torch would load it there, and name no cause."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if name.endswith("_weights_config.json")]
+            weights = b"".join(archive.read(name) for name in names)
+    except zipfile.BadZipFile:  # Loading it gives the message.
+        return
+    gpu = re.search(rb'"type": "cuda", "index": (\d+)', weights)
+    if gpu and (problem := gpu_problem(torch.device("cuda", int(gpu[1])))):
+        raise InputError(
+            f"{path} was exported on a GPU; export it again after model.cpu(), which serves every "
+            f"device. As it is, it needs cuda:{int(gpu[1])}, but {problem}"
+        )
 
 
 def _input_shape(program: ExportedProgram) -> tuple[Any, ...]:

@@ -8,7 +8,11 @@ from typing import Any
 LOGGERS = [f"kafka.net.{name}" for name in ("connection", "inet", "manager", "transport")]
 # Parts of the logged errors that no retry will mend, and what each means.
 REFUSALS = {
-    "SaslAuthenticationFailed": "authentication failed; check --sasl-username and the password",
+    "TokenError": "there is no token to log in with",
+    '{"status":': "it refused the token; check the token's issuer, audience, scope and expiry",
+    "SaslAuthenticationFailed": (
+        "authentication failed; check --sasl-username and the password, or the token's rights"
+    ),
     "UnsupportedSaslMechanism": "it does not offer this --sasl-mechanism",
     "IllegalSaslState": "it does not use SASL on this port; leave out --sasl-mechanism",
     "CERTIFICATE_VERIFY_FAILED": "its TLS certificate is not trusted; check --tls-ca and the host",

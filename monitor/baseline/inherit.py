@@ -18,7 +18,7 @@ SECRET_SETTINGS = {"sasl_password", "tls_key_password"}
 # These say where the reference is.
 SOURCE_SETTINGS = {"images", "table", "label", "topic", "since", "until"}
 # These are lists of pairs, which are stored as they are typed: NAME=VALUE.
-PAIR_SETTINGS = ("match", "kafka_option")
+PAIR_SETTINGS = ("match", "kafka_option", "sasl_extension")
 
 
 def settings_to_store(settings: FitSettings, started_at: float) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from monitor.data.observation import PROPERTIES
 from monitor.encoding.base import BaseEncoder, MapFeatures, Measurements, digest_of
 from monitor.encoding.choices import Choice, list_choices
 from monitor.encoding.decode import Picture, picture
-from monitor.encoding.device import Decoded, decode_on
+from monitor.encoding.device import Decoded, DeviceDecoder
 from monitor.encoding.engine import Engine, choose_device
 from monitor.encoding.feature_maps import FeatureMapper
 from monitor.encoding.formats.registry import format_of
@@ -60,7 +60,7 @@ class Encoder(BaseEncoder):
     Attributes
     ----------
     choices
-        The ways in which the model can run here, the fastest first.
+        The ways in which the model can run here, the preferred one first.
     choice
         The one in use.
 
@@ -175,6 +175,9 @@ class Encoder(BaseEncoder):
         parallel_passes = 1 if self.device.type == "cuda" else self.workers
         self.engine.tune(choice.weights, choice.arithmetic, parallel_passes)
         self.choice = choice
+        self._device_decoder = None
+        if choice.decoder == "device":
+            self._device_decoder = DeviceDecoder(self.device, self.preprocessing)
 
     def prepare_worker(self) -> None:
         # torch sets a thread's count at its first call, which would override the next line.
@@ -223,7 +226,8 @@ class Encoder(BaseEncoder):
                 rows.append(row)
                 by_pillow.append(self._model_pixels(decoded_picture))
             if by_pillow:
-                parts.append(upload(np.stack(by_pillow), self.device))
+                # The engine takes them to its device, in parts if memory is short.
+                parts.append(upload(np.stack(by_pillow), torch.device("cpu")))
         if not rows:
             return Measurements([], [], self.engine.empty_outputs, properties[:0])
 
@@ -238,9 +242,9 @@ class Encoder(BaseEncoder):
         )
 
     def _decode_on_device(self, files: list[bytes]) -> list[Decoded]:
-        if self.choice.decoder != "device":
+        if self._device_decoder is None:
             return []
-        groups = list(decode_on(self.device, files, self.preprocessing))
+        groups = self._device_decoder(files)
         for group in groups:
             self._update_resized(group.size)
         return groups

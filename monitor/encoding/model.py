@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import torch
 from torch import nn
 
 
@@ -43,3 +44,7 @@ class Model:
     greyscale: bool = False
     classes: list[str] | None = None
     multi_label: bool = False
+
+    def module_on(self, device: torch.device) -> nn.Module:
+        """The module, moved to a device."""
+        return self.module.to(device)

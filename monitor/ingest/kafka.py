@@ -8,6 +8,7 @@ from connectors.kafka.client import Cluster, MissingTopicError
 from connectors.kafka.options import client_option, tls_context
 from connectors.payloads.fields import split_path
 from connectors.payloads.reader import Reader
+from monitor.ingest.sasl import sasl_options
 from monitor.settings.commands import SendSettings, TopicSettings
 from monitor.settings.credentials import password
 from monitor.settings.inputs import SourceSettings
@@ -29,17 +30,13 @@ def cluster(settings: KafkaSettings) -> Cluster:
     assert settings.brokers
     user_options = dict(client_option(name, text) for name, text in settings.kafka_option)
     options: dict[str, Any] = {"security_protocol": "PLAINTEXT"}
-    if settings.tls or settings.tls_ca or settings.tls_cert:
+    if settings.tls or settings.tls_ca or settings.tls_cert or settings.sasl_aws_region:
         context = _tls_context(settings)
         context.check_hostname = user_options.get("ssl_check_hostname", True)
         options = {"security_protocol": "SSL", "ssl_context": context}
     if settings.sasl_mechanism:
-        options |= {
-            "security_protocol": f"SASL_{options['security_protocol']}",
-            "sasl_mechanism": settings.sasl_mechanism,
-            "sasl_plain_username": settings.sasl_username,
-            "sasl_plain_password": password(settings.sasl_password, settings.sasl_password_file),
-        }
+        options["security_protocol"] = f"SASL_{options['security_protocol']}"
+        options |= sasl_options(settings)
     return Cluster(settings.brokers, options | user_options)
 
 

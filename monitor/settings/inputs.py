@@ -35,7 +35,8 @@ class EngineSettings(Settings):
     """Run the model at this precision. With a baseline, its results are checked against those of
     the precision that the baseline was fitted with."""
     decoder: Annotated[Literal["auto", Decoder], Lower] = "auto"
-    """Decode and scale JPEG files with Pillow, or on the model's device."""
+    """Decode and scale JPEG files with Pillow, or on the model's device. The default is
+    Pillow, since the other has not been shown safe on a GPU."""
     threads: PositiveInt | None = None
     """Use N threads. The default is the number of CPUs that this process may use."""
     batch_size: PositiveInt | None = None

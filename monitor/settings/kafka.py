@@ -7,11 +7,9 @@ from pydantic import BeforeValidator, Field, SecretStr, model_validator
 from connectors.payloads.registry import FORMATS, load_format
 from connectors.record import Scale
 from monitor.settings.base import File, Names, Pairs, Settings
+from monitor.settings.sasl import SaslSettings
 
-Upper = BeforeValidator(lambda value: str(value).upper())
 Lower = BeforeValidator(lambda value: str(value).lower())
-
-SaslMechanism = Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Upper]
 
 # A type checker cannot follow choices that are computed.
 if TYPE_CHECKING:
@@ -29,7 +27,7 @@ def _payload_help() -> str:
     return f"Say what a record's value is: {_alternatives(choices)}."
 
 
-class ConnectionSettings(Settings):
+class ConnectionSettings(SaslSettings):
     """How to connect to Kafka securely, and further options of its client."""
 
     tls: bool = False
@@ -45,13 +43,6 @@ class ConnectionSettings(Settings):
     tls_key_password: SecretStr | None = None
     tls_key_password_file: File | None = None
     """Read the key's password from this file. You can set DRIFTWHY_TLS_KEY_PASSWORD instead."""
-    sasl_mechanism: SaslMechanism | None = None
-    """Log in to Kafka with this mechanism."""
-    sasl_username: str | None = None
-    """Log in as this user."""
-    sasl_password: SecretStr | None = None
-    sasl_password_file: File | None = None
-    """Read the user's password from this file. You can set DRIFTWHY_SASL_PASSWORD instead."""
     kafka_option: Pairs = ()
     """Pass this option to kafka-python. Repeat the flag for more."""
 
@@ -59,14 +50,6 @@ class ConnectionSettings(Settings):
     def _has_whole_credentials(self) -> Self:
         if self.tls_key and not self.tls_cert:
             raise ValueError("--tls-key needs --tls-cert")
-        if self.sasl_username and not self.sasl_mechanism:
-            raise ValueError("--sasl-username needs --sasl-mechanism")
-        has_password = self.sasl_password or self.sasl_password_file
-        if self.sasl_mechanism and not (self.sasl_username and has_password):
-            raise ValueError(
-                "--sasl-mechanism needs --sasl-username, and --sasl-password-file or "
-                "DRIFTWHY_SASL_PASSWORD"
-            )
         return self
 
 

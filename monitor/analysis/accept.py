@@ -1,4 +1,4 @@
-"""Requests to accept or dismiss an incident, which the consuming thread carries out."""
+"""Requests to accept, dismiss or label an incident, which the consuming thread carries out."""
 
 import logging
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from connectors.errors import InputError
 from monitor.analysis.analyser import Analyser
 from monitor.baseline.accepted import AcceptedDrifts
+from monitor.impact.sample import SampledImage
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,8 @@ CRITICAL_WARNING = (
 class AcceptQueue:
     """A queue of requests from the HTTP threads to the consuming thread.
 
-    `accept`, `undo` and `dismiss` each wait until the consuming thread has called `serve`. They
-    then return a sentence that says what was done, or raise `InputError` and change nothing.
+    `accept`, `undo`, `dismiss` and `label` each wait until the consuming thread has called `serve`.
+    They then return a sentence that says what was done, or raise `InputError` and change nothing.
 
     Parameters
     ----------
@@ -59,6 +60,10 @@ class AcceptQueue:
     def dismiss(self, incident_id: str) -> str:
         """End an open incident, and leave the reference as it is."""
         return self._wait(partial(self._dismiss, incident_id))
+
+    def label(self, image: SampledImage) -> str:
+        """Take a person's label of a sampled image, or their skip of it."""
+        return self._wait(partial(self._label, image))
 
     def serve(self) -> None:
         """Carry out the requests that are waiting."""
@@ -117,6 +122,11 @@ class AcceptQueue:
             f"Dismissed incident {incident_id}. The baseline is unchanged, so more images like its "
             "own will open a new incident."
         )
+
+    def _label(self, sampled: SampledImage) -> str:
+        self._analyser.add_answer(sampled)
+        outcome = f"labelled {sampled.answer.text!r}" if sampled.answer else "skipped"
+        return f"The image {sampled.image.id!r} of incident {sampled.image.incident} was {outcome}."
 
     def _undo(self, incident_id: str | None) -> str:
         incidents = self._analyser.progress().incidents

@@ -1,6 +1,6 @@
 """The images that each incident's refits have found to be drifted, kept for export."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class DriftedImages:
             for image in self.images
             if image.incident != window.incident.id or image.id not in window_ids
         ]
-        kept += self._describe(window, explanation)
+        kept += describe(window, explanation, explanation.localised, self._classes)
         self.images = tuple(kept if self._limit is None else kept[-self._limit :])
         self._keep_embeddings(window, explanation)
 
@@ -63,23 +63,27 @@ class DriftedImages:
                 n_kept += len(older)
         self.embeddings = newest_first
 
-    def _describe(self, window: Window, explanation: Explanation) -> Iterator[DriftedImage]:
-        first_rules: dict[int, str] = {}
-        for rule, digests in zip(explanation.rules, explanation.covers, strict=True):
-            for digest in digests.tolist():
-                first_rules.setdefault(digest, rule.text)
 
-        images = window.observations
-        for row in explanation.localised:
-            yield DriftedImage(
-                id=images.ids[row],
-                score=float(explanation.probabilities[row]),
-                predicted=self._classes[images.probabilities[row].argmax()],
-                confidence=float(images.probabilities[row].max()),
-                label=images.labels[row],
-                rule=first_rules.get(images.digests[row]),
-                incident=window.incident.id,
-                key=images.keys[row],
-                time=time_of(images, row),
-                position=images.position(row),
-            )
+def describe(
+    window: Window, explanation: Explanation, rows: Iterable[int], classes: Sequence[str]
+) -> Iterator[DriftedImage]:
+    """What the export says of these rows of a window."""
+    first_rules: dict[int, str] = {}
+    for rule, digests in zip(explanation.rules, explanation.covers, strict=True):
+        for digest in digests.tolist():
+            first_rules.setdefault(digest, rule.text)
+
+    images = window.observations
+    for row in rows:
+        yield DriftedImage(
+            id=images.ids[row],
+            score=float(explanation.probabilities[row]),
+            predicted=classes[images.probabilities[row].argmax()],
+            confidence=float(images.probabilities[row].max()),
+            label=images.labels[row],
+            rule=first_rules.get(images.digests[row]),
+            incident=window.incident.id,
+            key=images.keys[row],
+            time=time_of(images, row),
+            position=images.position(row),
+        )

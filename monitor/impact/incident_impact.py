@@ -5,6 +5,7 @@ from typing import get_args
 
 from connectors.status import Impact, Severity
 from monitor.impact.label_join import Tally
+from monitor.impact.sample import Sample, SampledImage
 from monitor.impact.severity import (
     CRITICAL_LOSS,
     WARNING_LOSS,
@@ -36,6 +37,8 @@ class IncidentImpact:
         What is known of its harm without labels.
     judgement
         What decided the last of the severities.
+    sample
+        Its images for a person to label. Their labels count beside the late ones in `parts`.
     """
 
     parts: dict[str, tuple[Impact, Tally]] = field(default_factory=dict)
@@ -43,11 +46,13 @@ class IncidentImpact:
     judged: bool = False
     signs: Signs | None = None
     judgement: Judgement | None = None
+    sample: Sample = field(default_factory=Sample)
 
     def of_part(self, part: str) -> Impact | None:
         if part not in self.parts:
             return None
-        impact, tally = self.parts[part]
+        impact, late = self.parts[part]
+        tally = self.sample.added_to(late, part)
         if not tally.labelled:
             return impact
         return replace(
@@ -56,6 +61,17 @@ class IncidentImpact:
             measured_accuracy=tally.right / tally.labelled,
             measured_interval=accuracy_interval(tally.right, tally.labelled),
         )
+
+    def add_answer(self, image: SampledImage) -> None:
+        """Take a label or a skip. A correction also takes back what the slip had decided."""
+        is_correction = any(one.rank == image.rank for one in self.sample.done)
+        self.sample = self.sample.with_done(image)
+        if is_correction and self.judgement and self.judgement.is_by_labels:
+            self.severities = ()
+            self.judgement = None
+
+    def end_labelling(self) -> None:
+        self.sample = replace(self.sample, waiting=())
 
     def judge(self) -> None:
         """Raise the severity if the impact calls for it, and lower it if labels do."""
@@ -76,11 +92,9 @@ class IncidentImpact:
 
     def _may_fall(self, judgement: Judgement, impact: Impact) -> bool:
         """Whether labels show less harm. Near a limit they would show it and hide it by turns."""
-        if not judgement.is_by_labels:
-            return False
         if self.judgement is None or not self.judgement.is_by_labels:
+            return judgement.is_by_labels
+        if impact.reference_accuracy is None or impact.measured_accuracy is None:
             return True
-        assert impact.reference_accuracy is not None
-        assert impact.measured_accuracy is not None
         limit = WARNING_LOSS if judgement.severity == "info" else CRITICAL_LOSS
         return impact.reference_accuracy - impact.measured_accuracy < limit

@@ -130,6 +130,14 @@ class LabelJoiner:
                 entry.tallies += (tally,)
                 entry.count_in([tally], weight=1)
 
+    def unfollow(self, image_ids: Iterable[str], tally: Tally) -> None:
+        """Take these images' labels out of the tally."""
+        for image_id in image_ids:
+            entry = self._images.get(image_id)
+            if entry and tally in entry.tallies:
+                entry.tallies = tuple(other for other in entry.tallies if other is not tally)
+                entry.count_in([tally], weight=-1)
+
     def state(self, tallies: Sequence[Tally]) -> StateDict:
         """All that `restore` needs. Of the tallies that images count in, only these are kept."""
         numbers = {tally: number for number, tally in enumerate(tallies)}

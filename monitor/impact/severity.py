@@ -7,11 +7,12 @@ from scipy.special import betaincinv
 from connectors.status import Impact, Kind, Severity
 
 # Losses of accuracy.
+LARGE_LOSS = 0.1
 CRITICAL_LOSS = 0.05
 WARNING_LOSS = 0.01
 # Labels are looked at again as each one arrives, so chance must seldom pass for a proven loss.
 CONFIDENCE_LEVEL = 0.99
-# From this many labels on, an incident is critical only if they agree.
+# From this many labels on, an incident is critical or info only if they do not contradict it.
 SOME_LABELS = 40
 # With this many labels, they alone decide.
 ENOUGH_LABELS = 200
@@ -88,10 +89,13 @@ def judge_severity(impact: Impact, signs: Signs) -> Judgement:
     proven_loss = expected - highest
     if proven_loss >= CRITICAL_LOSS:
         return by_labels("critical")
+    # A large loss needs no proof to be a warning. Labels of all the images are not just a sample.
+    are_telling = impact.labelled >= min(SOME_LABELS, impact.images)
+    shows_loss = proven_loss >= WARNING_LOSS or (are_telling and expected - measured >= LARGE_LOSS)
     is_settled = impact.labelled >= ENOUGH_LABELS or expected - lowest < WARNING_LOSS
     if is_settled:
-        return by_labels("warning" if proven_loss >= WARNING_LOSS else "info")
-    if unlabelled.severity == "info" and proven_loss >= WARNING_LOSS:
+        return by_labels("warning" if shows_loss else "info")
+    if unlabelled.severity == "info" and shows_loss:
         return by_labels("warning")
     labels_disagree = impact.labelled >= SOME_LABELS and expected - measured < CRITICAL_LOSS
     if unlabelled.severity == "critical" and labels_disagree:

@@ -2,17 +2,19 @@
 
 import logging
 import threading
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from connectors.errors import InputError
 from connectors.files.export import DriftedImage
 from connectors.kafka.labels import Label
 from connectors.status import Impact, IncidentStatus, LabelStatus
 from monitor.data.observation import Observations
 from monitor.data.serialization import StateDict, from_state, to_state
-from monitor.drift.incidents.incident import Window
+from monitor.drift.incidents.incident import Incident, Window
 from monitor.explain.explainer import Explanation
 from monitor.explain.label_shift import class_moves
 from monitor.impact.accuracy import AccuracyEstimator
@@ -21,14 +23,15 @@ from monitor.impact.classes import UNKNOWN, Classes
 from monitor.impact.error_rate import ErrorRateDetector
 from monitor.impact.incident_impact import DRIFTED, STREAM, IncidentImpact
 from monitor.impact.label_join import LabelJoiner, Tally
-from monitor.impact.severity import (
-    Signs,
-)
+from monitor.impact.sample import NO_CLASS, Sample, SampledImage
+from monitor.impact.severity import Signs
 from monitor.impact.support import Support
 
 log = logging.getLogger(__name__)
 
 MAX_WARNINGS = 3
+# So many of the incidents that ended last keep images for labelling.
+ENDED_SAMPLES_KEPT = 5
 
 StoredImpacts = list[tuple[str, IncidentImpact]]
 
@@ -94,7 +97,21 @@ class ImpactTracker:
             for label in labels:
                 self._join(label)
             for incident in self._incidents.values():
-                incident.judge()
+                self._judge(incident)
+
+    def sample(self, incident_id: str) -> Sample:
+        """An incident's images for a person to label."""
+        with self._lock:
+            return self._incidents.get(incident_id, IncidentImpact()).sample
+
+    def add_answer(self, image: SampledImage) -> None:
+        """Take a person's label of a sampled image, or their skip of it."""
+        with self._lock:
+            incident = self._incidents.get(image.image.incident)
+            if incident is None:
+                raise InputError("the incident is no longer among the latest incidents")
+            incident.add_answer(image)
+            self._judge(incident)
 
     def assess(self, window: Window, explanation: Explanation) -> None:
         """Measure an incident's impact anew, after a refit."""
@@ -109,6 +126,8 @@ class ImpactTracker:
             if len(rows)
         }
         signs = self._signs(window, explanation, support)
+        sample = self.sample(window.incident.id)
+        sample = sample.redrawn(window, explanation, parts, self._classes.names)
 
         with self._lock:
             incident = self._incidents.setdefault(window.incident.id, IncidentImpact())
@@ -118,14 +137,22 @@ class ImpactTracker:
                 tally = tallies.get(name, Tally())
                 incident.parts[name] = (impact, tally)
                 self._joiner.follow(images.ids[parts[name]], tally)
+                # An earlier refit could not know that these came after the drift's end.
+                self._joiner.unfollow(images.ids[window.drifting :], tally)
             incident.judged = explanation.verdict != "pending"
             incident.signs = signs
-            incident.judge()
+            incident.sample = sample
+            self._judge(incident)
 
-    def keep_only(self, incident_ids: Collection[str]) -> None:
+    def keep_only(self, listed: Mapping[str, Incident]) -> None:
+        """Forget the incidents that are not listed, and the waiting images of those long ended."""
+        ends = {name: i.resolved_at for name, i in listed.items() if i.resolved_at is not None}
+        long_ended = sorted(ends, key=ends.__getitem__)[:-ENDED_SAMPLES_KEPT]
         with self._lock:
-            for name in self._incidents.keys() - set(incident_ids):
+            for name in self._incidents.keys() - listed.keys():
                 del self._incidents[name]
+            for name in self._incidents.keys() & long_ended:
+                self._incidents[name].end_labelling()
 
     def with_impact(self, status: IncidentStatus) -> IncidentStatus:
         """An incident's status with its severities, its impact and that of each rule."""
@@ -141,13 +168,22 @@ class ImpactTracker:
                 rules=tuple(rules),
             )
 
-    def with_label(self, image: DriftedImage) -> DriftedImage:
-        """A drifted image with its late label, if that differs from the one that it came with."""
-        with self._lock:
-            label = self._joiner.label_of(image.id)
-        if label is None or label == self._classes.number(image.label):
-            return image
-        return replace(image, label=self._classes.names[label])
+    def with_labels(
+        self, images: Iterable[DriftedImage], incident_id: str | None
+    ) -> list[DriftedImage]:
+        """The drifted images of one incident or of all, with their labels.
+
+        The other images that a person has labelled come first, so that no label is lost.
+        """
+        labelled = self.sample(incident_id).labelled if incident_id else []
+        answered = {(image.id, image.position): image for image in labelled}
+        drifted = []
+        for image in images:
+            if (image.id, image.position) in answered and image.incident == incident_id:
+                drifted.append(answered.pop((image.id, image.position)))
+            elif incident_id in (None, image.incident):
+                drifted.append(self._with_late_label(image))
+        return [*answered.values(), *drifted]
 
     def label_status(self) -> LabelStatus | None:
         if not self._expects_labels:
@@ -178,6 +214,8 @@ class ImpactTracker:
         if not with_labels:
             for tally in self._tallies:
                 tally.confusions.clear()  # Another model may have other classes.
+            for incident in self._incidents.values():
+                incident.end_labelling()
         if with_labels and self._expects_labels:
             self._joiner.restore(state["ledger"], self._tallies)
             self._error_rate.restore(state["errors"])
@@ -187,6 +225,23 @@ class ImpactTracker:
     def _tallies(self) -> list[Tally]:
         incidents = self._incidents.values()
         return [tally for incident in incidents for _, tally in incident.parts.values()]
+
+    def _judge(self, incident: IncidentImpact) -> None:
+        # A late label takes an image out of the sample, so that it is not counted twice.
+        if self._expects_labels:
+            incident.sample = incident.sample.without(self._has_late_label)
+        incident.judge()
+
+    def _has_late_label(self, image_id: str) -> bool:
+        return self._joiner.label_of(image_id) is not None
+
+    def _with_late_label(self, image: DriftedImage) -> DriftedImage:
+        """A drifted image with its late label, if that differs from the one that it came with."""
+        with self._lock:
+            label = self._joiner.label_of(image.id)
+        if label is None or label == self._classes.number(image.label):
+            return image
+        return replace(image, label=self._classes.names[label])
 
     def _signs(self, window: Window, explanation: Explanation, support: Support) -> Signs:
         drifting = slice(window.drifting)
@@ -206,8 +261,8 @@ class ImpactTracker:
         if impact is None:
             return None
         _, tally = incident.parts[STREAM]
-        pairs = tally.pairs
-        names = self._classes.names
+        pairs = Counter(tally.pairs) + Counter(incident.sample.pairs(STREAM, self._classes))
+        names = [*self._classes.names, NO_CLASS]
         return replace(
             impact,
             class_scores=class_scores(pairs, self._estimator.pairs, names),

@@ -63,6 +63,9 @@ class Forms:
         if action == "sign-out":
             self.access.sign_out(response)
             return response
+        if action == "label":
+            notice = "The label was not saved, because you are not signed in. Sign in, and go on."
+            return self.show(request, notice, HTTPStatus.FORBIDDEN)
         if action not in REFUSALS:
             return response
         return self._act(request, action)

@@ -1,15 +1,23 @@
 """The pictures on the incident page."""
 
+import io
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from connectors.errors import BadRecordError
 from connectors.record import Position, Record
 from monitor.baseline.baseline import Baseline
-from monitor.baseline.thumbnails import ReferencePicture, reference_pictures, thumbnail
+from monitor.baseline.thumbnails import (
+    JPEG_QUALITY,
+    ReferencePicture,
+    reference_pictures,
+    thumbnail,
+)
 from monitor.encoding.base import MapFeatures
+from monitor.encoding.decode import picture
 from monitor.web.groups import Example, Group
 from monitor.web.heat import HeatMap, HeatMapper, paint
 from monitor.web.nearest import nearest, of_key
@@ -17,6 +25,9 @@ from monitor.web.page import Comparison, GroupView, Pictures
 from monitor.web.place import place_of
 
 log = logging.getLogger(__name__)
+
+# The longer side of a picture that is shown for labelling, at most.
+LARGE_SIDE = 1024
 
 NO_REFERENCE = (
     "The baseline holds no pictures to compare with, because it was fitted on a file from "
@@ -74,6 +85,21 @@ class Gallery:
                 jpegs[record.position] = thumbnail(record, preprocessing)
         self._last_thumbnails = jpegs
         return {ids[position]: jpegs[position] for position in ids if jpegs.get(position)}
+
+    def large_picture(self, position: Position) -> bytes | None:
+        """A JPEG file of one image in enough detail to label it, if the source has its pixels."""
+        preprocessing = self._baseline.manifest.encoder.preprocessing
+        record = next(iter(self._look_up([position])), None) if preprocessing else None
+        if record is None:
+            return None
+        try:
+            image = picture(record, preprocessing).image
+        except BadRecordError:
+            return None
+        image.thumbnail((LARGE_SIDE, LARGE_SIDE))
+        file = io.BytesIO()
+        image.save(file, "JPEG", quality=JPEG_QUALITY, comment=b"")
+        return file.getvalue()
 
     def pictures(
         self,

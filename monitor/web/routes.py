@@ -16,6 +16,7 @@ from connectors.status import IncidentStatus, Status
 from monitor.analysis.accept import AcceptQueue
 from monitor.web.access import Access
 from monitor.web.forms import Forms
+from monitor.web.labelling import Labelling
 from monitor.web.manual import manual_page
 from monitor.web.page import HistoryEntry, IncidentView, Pictures, Visit, html_response, render
 from monitor.web.server import text_response
@@ -57,6 +58,8 @@ class Routes:
         Returns the events of the incident with the given id, each as JSON.
     pictures
         Returns the pictures of the incident with the given id.
+    labelling
+        Answers the requests for the page on which a sample is labelled.
 
     Notes
     -----
@@ -71,9 +74,12 @@ class Routes:
     drifted_images: Callable[[str], list[DriftedImage]]
     history: Callable[[str], list[str]]
     pictures: Callable[[str], Pictures]
+    labelling: Labelling | None = None
 
     def __call__(self, request: Request) -> Response:
         match request.path.split("/")[1:]:
+            case [""] if self.labelling and self._may_label(request):
+                return self.labelling(request, self._visit(request, ""))
             case [""] if request.method == "POST":
                 return self._forms.submit(request)
             case [""] if "action" in request.args:
@@ -100,6 +106,9 @@ class Routes:
     @property
     def _forms(self) -> Forms:
         return Forms(self.stream, self.access, self.acceptance, self.status, self._visit)
+
+    def _may_label(self, request: Request) -> bool:
+        return request.args.get("action") == "label" and self.access.allows(request)
 
     def _ask_for_token(self) -> Response:
         if not self.access.has_token:

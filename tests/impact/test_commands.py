@@ -9,6 +9,7 @@ from urllib.error import HTTPError
 
 import pytest
 from kafka import KafkaProducer
+from scipy.stats import rankdata, spearmanr
 
 from connectors.files.export import DriftedImage, to_csv
 from connectors.record import Position
@@ -37,8 +38,10 @@ def test_replay_exports_the_drifted_images_and_measures_accuracy(driftwhy, demo,
     truth = {scene["file"] for scene in scenes if is_drifted(scene)}
     assert len(truth ^ {row["id"] for row in exported}) <= 0.05 * len(truth)
     scores = [float(row["score"]) for row in exported]
-    assert scores == sorted(scores, reverse=True)
-    assert exported[0]["rule"] == "night ∧ rain → Drift"
+    # The order is random, so it follows neither the scores nor the stream.
+    for values in (scores, [row["id"] for row in exported]):
+        assert abs(spearmanr(rankdata(values), range(len(exported))).statistic) < 0.3
+    assert max(exported, key=lambda row: float(row["score"]))["rule"] == "night ∧ rain → Drift"
     right = sum(row["predicted"] == row["label"] for row in exported) / len(exported)
     assert incident["rules"][0]["impact"]["measured_accuracy"] == pytest.approx(right, abs=0.03)
     assert incident["rules"][0]["explains"] > 0.9

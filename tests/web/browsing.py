@@ -12,6 +12,8 @@ from monitor.analysis.accept import AcceptQueue
 from monitor.baseline.accepted import AcceptedDrifts
 from monitor.service.events import EventEmitter
 from monitor.web.access import Access
+from monitor.web.gallery import Gallery
+from monitor.web.labelling import Labelling
 from monitor.web.page import Pictures
 from monitor.web.routes import Routes
 from monitor.web.server import Server
@@ -27,11 +29,20 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
 
 
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name).click()
+
+
 class Site:
     """A real analyser and server, to which the test hands images in place of Kafka."""
 
     def __init__(self, baseline, folder, token):
         self._replay = Replay(baseline)
+        self.analyser = self._replay.analyser
         self._emitter = EventEmitter("gate", "", has_webhook=True)
         self._lock = threading.Lock()
         self.status = self._replay.analyser.status
@@ -40,6 +51,7 @@ class Site:
         self.access = Access("127.0.0.1:0", token)
         drifts = AcceptedDrifts(baseline, folder)
         self.requests = AcceptQueue(self._replay.analyser, drifts, on_change=self._emit)
+        gallery = Gallery(baseline, look_up=lambda _: [], map_features=None)
         routes = Routes(
             stream="gate",
             access=self.access,
@@ -49,6 +61,7 @@ class Site:
             drifted_images=self._replay.analyser.drifted_images,
             history=lambda name: [event.body for event in self.events if event.incident == name],
             pictures=lambda _: Pictures([]),
+            labelling=Labelling("gate", self.access, self.requests, self.analyser, gallery),
         )
         self.server = Server("127.0.0.1:0", [], lambda: True, routes)
         self.address = f"127.0.0.1:{self.server.server_port}"

@@ -16,7 +16,7 @@ from tests.replay import in_memory
 from tests.services.processes import driftwhy_run, wait_for
 from tests.services.proxy import tls_proxy
 from tests.synthetic import bearded_hats, blurred, cameras, moved, on_key, together
-from tests.web.browsing import HEALTHY, TOKEN, fits, serving_site
+from tests.web.browsing import HEALTHY, TOKEN, fits, follow, press, serving_site
 
 CANNOT_TELL = "driftwhy cannot tell whether the stream has drifted"
 NEEDS_ATTENTION = "No incident is open, but something needs attention"
@@ -41,14 +41,6 @@ def baseline():
 def site(baseline, tmp_path):
     with serving_site(baseline, tmp_path) as site:
         yield site
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name).click()
 
 
 def expect_state(page, state):

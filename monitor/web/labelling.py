@@ -1,0 +1,145 @@
+"""The page on which a person labels a random sample of an incident's images."""
+
+import base64
+import hashlib
+from collections import deque
+from dataclasses import replace
+from http import HTTPStatus
+from importlib.resources import files
+from urllib.parse import quote
+
+from werkzeug import Request, Response
+from werkzeug.exceptions import NotFound
+
+from connectors.errors import InputError
+from connectors.status import IncidentStatus
+from monitor.analysis.accept import AcceptQueue
+from monitor.analysis.analyser import Analyser
+from monitor.impact.classes import Classes
+from monitor.impact.sample import Answer, SampledImage
+from monitor.util.templates import templates_of
+from monitor.web.access import Access
+from monitor.web.choices import KEYS, choices, chosen_labels
+from monitor.web.conclusion import conclusion
+from monitor.web.gallery import Gallery
+from monitor.web.page import CONTENT_POLICY, Visit, data_uri, html_response
+from monitor.web.text import describe_accuracy
+
+# The script only presses the control of a key. The policy allows it by its hash, and no other.
+SCRIPT = files("monitor.web").joinpath("labelling.js").read_text(encoding="utf-8")
+SCRIPT_HASH = base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()
+POLICY = f"{CONTENT_POLICY}; script-src 'sha256-{SCRIPT_HASH}'"
+# A refit may draw a new sample while someone looks at an image, so this many are remembered.
+SHOWN_KEPT = 100
+
+_TEMPLATES = templates_of("monitor.web")
+_TEMPLATES.filters.update(accuracy_in_words=describe_accuracy, data_uri=data_uri)
+
+
+class Labelling:
+    """Answers the trusted requests for `?incident=ID&action=label`.
+
+    The page shows the next waiting image, or the one that `&image=RANK` names. A POST answers it.
+
+    Parameters
+    ----------
+    stream, access, acceptance
+        As for `Routes`.
+    analyser
+        The analyser, which holds the samples.
+    gallery
+        Fetches the pictures.
+    """
+
+    def __init__(
+        self,
+        stream: str,
+        access: Access,
+        acceptance: AcceptQueue,
+        analyser: Analyser,
+        gallery: Gallery,
+    ) -> None:
+        self._stream = stream
+        self._access = access
+        self._acceptance = acceptance
+        self._analyser = analyser
+        self._gallery = gallery
+        self._classes = Classes(analyser.baseline.manifest.classes)
+        self._is_multi_label = analyser.baseline.manifest.encoder.multi_label
+        self._shown: deque[SampledImage] = deque(maxlen=SHOWN_KEPT)
+
+    def __call__(self, request: Request, visit: Visit) -> Response:
+        incident = self._incident(request.args.get("incident"))
+        image = self._find(incident, request.args.get("image", ""))
+        if request.method != "POST":
+            return self._show(incident, image, visit)
+
+        try:
+            self._save(request, image)
+        except InputError as error:
+            visit = replace(visit, notice=f"The answer was not saved, because {error}.")
+            typed = request.form.get("name", "") if image else ""
+            return self._show(incident, image, visit, typed, HTTPStatus.CONFLICT)
+        location = f"./?incident={quote(incident.id)}&action=label"
+        return Response(status=HTTPStatus.SEE_OTHER, headers={"Location": location})
+
+    def _incident(self, incident_id: str | None) -> IncidentStatus:
+        for incident in self._analyser.status().incidents:
+            if incident.id == incident_id:
+                return incident
+        raise NotFound("there is no such incident among the latest; the stream's page lists them")
+
+    def _find(self, incident: IncidentStatus, rank: str) -> SampledImage | None:
+        shown = {one.rank: one for one in self._shown.copy() if one.image.incident == incident.id}
+        return self._analyser.sample(incident.id).find(rank) or shown.get(rank)
+
+    def _save(self, request: Request, sampled: SampledImage | None) -> None:
+        if not self._access.is_own_form(request):
+            raise InputError(
+                "driftwhy has restarted since the form was drawn, or the form came from another "
+                "site. The form below is new, so use it"
+            )
+        if sampled is None:
+            raise InputError("its image is no longer in the sample. Go on with the image below")
+        labels = chosen_labels(request.form, self._classes)
+        answer = None if labels is None else Answer.of(labels, sampled.image, self._is_multi_label)
+        self._acceptance.label(replace(sampled, answer=answer))
+
+    def _show(
+        self,
+        incident: IncidentStatus,
+        asked_for: SampledImage | None,
+        visit: Visit,
+        typed: str = "",
+        code: int = HTTPStatus.OK,
+    ) -> Response:
+        sample = self._analyser.sample(incident.id)
+        shown = asked_for or next(iter(sample.waiting), None)
+        picture = None
+        if shown:
+            self._shown.append(shown)
+        if shown and visit.health.kafka_up:
+            picture = self._gallery.large_picture(shown.image.position)
+
+        names = self._classes.names
+        html = _TEMPLATES.get_template("labelling.html").render(
+            stream=self._stream,
+            visit=visit,
+            incident=incident,
+            conclusion=conclusion(incident.impact),
+            shown=shown,
+            picture=picture,
+            number=sample.done.index(shown) + 1 if shown in sample.done else len(sample.done) + 1,
+            done=sample.done,
+            classes=names,
+            choices=choices(names, sample, self._is_multi_label),
+            has_field=len(names) > len(KEYS),
+            typed=typed,
+            is_multi_label=self._is_multi_label,
+            are_unnamed=all(name == str(number) for number, name in enumerate(names)),
+            script=SCRIPT,
+            CONTENT_POLICY=POLICY,
+        )
+        response = html_response(html, code)
+        response.headers["Content-Security-Policy"] = f"{POLICY}; frame-ancestors 'none'"
+        return response

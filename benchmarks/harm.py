@@ -4,6 +4,7 @@ PYTHONPATH=.cache/peers python -m benchmarks.harm DATA
 """
 
 import argparse
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import fault_data, faults
-from benchmarks.cases import read_cases, recording, without_labels
+from benchmarks.cases import Case, read_cases, recording, tightly_cropped_cells, without_labels
 from benchmarks.made_faults import MADE
 from benchmarks.report import print_table
 from benchmarks.streams import read_scenarios, split, stream
 from connectors.status import IncidentStatus
 from monitor.baseline.baseline import Baseline
 from monitor.data.observation import Observations
+from monitor.drift.constants import BLOCK
+from monitor.service.events import EventEmitter
 from tests.replay import Replay, in_memory
 
 Stream = tuple[str, Baseline, Observations]
@@ -46,14 +49,22 @@ class Run:
         return low <= self.accuracy <= high
 
 
+def real_cases(data: Path) -> list[Case]:
+    cases = [*read_cases(data), tightly_cropped_cells(data), *read_cases(data, faults.OTHER_CASES)]
+    return [case for case in cases if recording(case.folder, case.resize).head]
+
+
+def real_stream(case: Case) -> Stream:
+    recorded = recording(case.folder, case.resize)
+    reference = recorded.reference(case.reference)
+    # The spoiled copies are cached only for the default crop.
+    rehearsal = None if case.resize else fault_data.rehearsal(case.folder, reference, recorded.head)
+    baseline = in_memory(reference, recorded.classes, rehearsal=rehearsal)
+    return case.name, baseline, recorded.observations[recorded.rows(case.watched)]
+
+
 def real_streams(data: Path) -> Iterator[Stream]:
-    for case in [*read_cases(data), *read_cases(data, faults.OTHER_CASES)]:
-        recorded = recording(case.folder)
-        if recorded.head:
-            reference = recorded.reference(case.reference)
-            rehearsal = fault_data.rehearsal(case.folder, reference, recorded.head)
-            baseline = in_memory(reference, recorded.classes, rehearsal=rehearsal)
-            yield case.name, baseline, recorded.observations[recorded.rows(case.watched)]
+    return map(real_stream, real_cases(data))
 
 
 def scenario_streams(data: Path) -> Iterator[Stream]:
@@ -87,6 +98,20 @@ def run(name: str, baseline: Baseline, images: Observations, labelled: bool) -> 
             yield Run(name, incident, float(np.mean([is_right[id] for id in ids])))
 
 
+def first_notification(name: str, baseline: Baseline, images: Observations) -> list[object]:
+    """The first event of a stream without labels, beside the whole stream's true accuracy."""
+    predicted = np.array(baseline.manifest.classes)[images.probabilities.argmax(axis=1)]
+    accuracy = f"{np.mean(predicted == images.labels.astype(str)):.0%}"
+    replay = Replay(baseline)
+    emitter = EventEmitter(name, page="", has_webhook=True)
+    for end in range(BLOCK, len(images), BLOCK):
+        status = replay.update(without_labels(images[end - BLOCK : end]), finish=False)
+        for event in emitter.update(status, unfinished=()):
+            incident = json.loads(event.body)["incident"]
+            return [name, accuracy, end, incident["severity"], incident["severity_reason"]]
+    return [name, accuracy, "never", "", ""]
+
+
 def totals_row(name: str, unlabelled: list[Run], labelled: list[Run]) -> list[object]:
     stated = [r for r in unlabelled if r.error is not None]
     harmed = [[r for r in runs if r.loss >= 0.1] for runs in (unlabelled, labelled)]
@@ -105,8 +130,17 @@ def totals_row(name: str, unlabelled: list[Run], labelled: list[Run]) -> list[ob
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds scenarios.csv")
-    data = parser.parse_args().data
     sources = {"real": real_streams, "scenarios": scenario_streams, "made faults": made_streams}
+    parser.add_argument("--streams", choices=sources, help="run only these")
+    options = parser.parse_args()
+    data = options.data
+    if options.streams:
+        sources = {options.streams: sources[options.streams]}
+
+    critical = [real_stream(case) for case in real_cases(data) if case.expect == "critical"]
+    header = ["case", "true accuracy", "first notification, after images", "severity", "reason"]
+    print_table(header, (first_notification(*found) for found in critical))
+
     runs: dict[tuple[str, bool], list[Run]] = {}
 
     def rows() -> Iterator[list[object]]:
@@ -124,7 +158,9 @@ def main() -> None:
         [r.name, labelled, f"{r.loss:.2f}", r.incident.severity, r.incident.severity_reason]
         for (_, labelled), of_source in runs.items()
         for r in of_source
-        if (r.loss >= 0.1 and r.incident.severity == "info") or (r.error or 0) > 0.1
+        if (r.loss >= 0.1 and r.incident.severity == "info")
+        or (labelled and r.loss <= 0.01 and r.incident.severity != "info")
+        or (r.error or 0) > 0.1
     ]
     print_table(["missed", "labelled", "true loss", "severity", "reason"], missed)
 

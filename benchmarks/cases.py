@@ -18,6 +18,8 @@ from monitor.ingest.datasets import Encoded, Images
 from monitor.settings.inputs import ModelSettings
 
 SIZE = 160
+# ImageNet's usual centre crop keeps 87.5% of each side, and this model's own keeps 95%.
+TIGHT_CROP = 183
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,10 @@ class Recording:
 
 @dataclass(frozen=True)
 class Case:
-    """A line of `cases.csv`. Rows are those of the recording's table."""
+    """A line of `cases.csv`. Rows are those of the recording's table.
+
+    `resize` is the model's `--resize`, if it is not the default.
+    """
 
     name: str
     folder: Path
@@ -65,6 +70,7 @@ class Case:
     open_at: int | None
     ended_by: int | None
     words: str
+    resize: int | None = None
 
 
 def read_cases(data: Path, table: Path | None = None) -> list[Case]:
@@ -77,9 +83,15 @@ def read_cases(data: Path, table: Path | None = None) -> list[Case]:
     return [Case(**line) for line in lines]
 
 
+def tightly_cropped_cells(data: Path) -> Case:
+    """The case `cells-new-type` with a tighter crop, under which the head fails on the new type."""
+    (case,) = [case for case in read_cases(data) if case.name == "cells-new-type"]
+    return replace(case, name=f"{case.name}, tight crop", resize=TIGHT_CROP)
+
+
 @cache
-def recording(folder: Path) -> Recording:
-    observations = _encoded(folder)
+def recording(folder: Path, resize: int | None = None) -> Recording:
+    observations = _encoded(folder, resize)
     table = pd.read_csv(folder / "table.csv")
     if "label" not in table:
         return Recording(observations, np.zeros(len(table), dtype=bool), None)
@@ -95,11 +107,12 @@ def without_labels(observations: Observations) -> Observations:
     return replace(observations, labels=np.full(len(observations), None))
 
 
-def _encoded(folder: Path) -> Observations:
-    path = CACHE / f"{folder.name} stream.safetensors"
+def _encoded(folder: Path, resize: int | None) -> Observations:
+    variant = f" resized to {resize}" if resize else ""
+    path = CACHE / f"{folder.name} stream{variant}.safetensors"
     if not path.exists():
         records = read_folder(folder / "images", read_table(folder / "table.csv"))
-        settings = ModelSettings(size=[SIZE], engine="fp32", decoder="pillow")
+        settings = ModelSettings(size=[SIZE], resize=resize, engine="fp32", decoder="pillow")
         encoder = Encoder.from_settings(MODEL, settings)
         batches = [batch for _, batch in Images(records, len(records)).encode(encoder)]
         CACHE.mkdir(parents=True, exist_ok=True)

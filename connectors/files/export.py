@@ -1,6 +1,7 @@
 """An incident's drifted images as CSV, for labelling and retraining."""
 
 import csv
+import hashlib
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -59,8 +60,14 @@ class DriftedImage:
     position: Position
 
 
+def random_rank(image_id: str, position: Position) -> str:
+    """An image's place in a random order, which is the same whenever it is asked for."""
+    name = ascii((image_id, position.topic, position.partition, position.offset, position.index))
+    return hashlib.blake2b(name.encode(), digest_size=8).hexdigest()
+
+
 def to_csv(images: Iterable[DriftedImage]) -> bytes:
-    """Write images as a CSV file, with the most surely drifted first.
+    """Write images as a CSV file, in random order, so that the first rows are a fair sample.
 
     The file is in UTF-8, with the byte-order mark that Excel needs in order to see that.
 
@@ -72,7 +79,7 @@ def to_csv(images: Iterable[DriftedImage]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, HEADER)
     writer.writeheader()
-    for image in sorted(images, key=lambda image: -image.score):
+    for image in sorted(images, key=lambda image: random_rank(image.id, image.position)):
         writer.writerow(_cells(image))
     return text.getvalue().encode("utf-8-sig", errors="backslashreplace")
 

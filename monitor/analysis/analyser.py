@@ -28,6 +28,7 @@ from monitor.drift.stream_detector import StreamDetector
 from monitor.explain.explainer import Explainer
 from monitor.impact.classes import Classes
 from monitor.impact.drifted_images import DriftedImages
+from monitor.impact.sample import Sample, SampledImage
 from monitor.impact.tracker import ImpactTracker
 from monitor.settings.analysis import AnalysisSettings
 
@@ -94,7 +95,7 @@ class Analyser:
     Notes
     -----
     One thread, the consuming thread, calls the methods that change something. Any thread may call
-    `status`, `progress`, `drifted_images` and `embeddings`.
+    `status`, `progress`, `drifted_images`, `sample` and `embeddings`.
 
     Examples
     --------
@@ -152,6 +153,10 @@ class Analyser:
     def add_labels(self, labels: Iterable[Label]) -> None:
         """Take labels that come apart from their images, earlier or later."""
         self._impact.add_labels(labels)
+
+    def add_answer(self, image: SampledImage) -> None:
+        """Take a person's label of an image from `sample`, or their skip of it."""
+        self._impact.add_answer(image)
 
     def finish(self) -> None:
         """Refit once more, for a stream that has ended."""
@@ -223,11 +228,11 @@ class Analyser:
 
     def drifted_images(self, incident_id: str | None = None) -> list[DriftedImage]:
         """The drifted images of one incident, or of all, with the labels that have come so far."""
-        return [
-            self._impact.with_label(image)
-            for image in self._drifted_images.images
-            if incident_id in (None, image.incident)
-        ]
+        return self._impact.with_labels(self._drifted_images.images, incident_id)
+
+    def sample(self, incident_id: str) -> Sample:
+        """A random sample of an incident's images, for a person to label."""
+        return self._impact.sample(incident_id)
 
     def embeddings(self, incident_id: str) -> dict[str, np.ndarray]:
         """The embeddings of an incident's latest drifted images by id, if they are still known."""

@@ -39,6 +39,7 @@ from monitor.settings.credentials import token
 from monitor.util.interval import Interval
 from monitor.web.access import Access, is_loopback
 from monitor.web.gallery import Gallery
+from monitor.web.labelling import Labelling
 from monitor.web.routes import Routes
 from monitor.web.server import Server
 
@@ -188,9 +189,10 @@ class Daemon:
     def _make_server(self, baseline: Baseline, access: Access) -> None:
         listen = self._settings.listen
         status = self._analyser.status
+        gallery = Gallery(baseline, self._lookup.records, self._map_features)
         self._pictures = IncidentPictures(
             analyser=self._analyser,
-            gallery=Gallery(baseline, self._lookup.records, self._map_features),
+            gallery=gallery,
             store=self._store,
             is_source_up=lambda: self._images.up,
         )
@@ -203,6 +205,7 @@ class Daemon:
             drifted_images=self._analyser.drifted_images,
             history=self._store.history,
             pictures=self._pictures.fetch,
+            labelling=Labelling(self._stream, access, self._requests, self._analyser, gallery),
         )
         collectors = [
             StatusCollector(self._stream, status),

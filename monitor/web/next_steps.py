@@ -21,8 +21,8 @@ ACT_ON_THE_HARM = {
         f"{RETRAIN}. Accepting the drift would only stop the alert."
     ),
     "warning": (
-        "If the change is here to stay, check the predictions on some drifted images. If they are "
-        f"worse, {RETRAIN}. If they are as good as before, accept the drift."
+        "If the change is here to stay, label a sample to measure the accuracy. If it is "
+        f"worse, {RETRAIN}. If it is as good as before, accept the drift."
     ),
     "info": (
         "There is no evidence of harm overall, so this can wait for working hours. If the change "

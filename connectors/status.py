@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
+from connectors.trends import Trends
+
 Verdict = Literal["pending", "explained", "tentative", "unexplained"]
 # A drift is of images unlike the reference's, or only of more of some that the reference holds.
 Kind = Literal["new", "mix"]
@@ -338,6 +340,8 @@ class Status:
     frozen_keys, silent_keys
         The keys whose picture no longer changes, and those that have stopped sending. Images
         without a key are listed as "".
+    trends
+        The averages over the stream's images, or None before there are any.
 
     Examples
     --------
@@ -375,6 +379,7 @@ class Status:
     sampled_out: int = 0
     other_model: int = 0
     opened: int = 0
+    trends: Trends | None = None
 
     @property
     def open_incidents(self) -> list[IncidentStatus]:
@@ -382,6 +387,7 @@ class Status:
 
     def to_json(self) -> dict[str, Any]:
         """Return the document that /api/status serves."""
-        document = asdict(replace(self, incidents=()))
+        document = asdict(replace(self, incidents=(), trends=None))
+        document["trends"] = asdict(self.trends.levels()) if self.trends else None
         document["incidents"] = [incident.to_json() for incident in self.incidents]
         return document

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from prometheus_client.core import Metric
 
-from connectors.metrics.base import StreamCollector, by, info
+from connectors.metrics.base import Sample, StreamCollector, by, info
 from connectors.status import (
     AntecedentStatus,
     IncidentStatus,
@@ -13,6 +13,7 @@ from connectors.status import (
     ModelRulebookStatus,
     Status,
 )
+from connectors.trends import Level, Levels
 
 # These limit the number of series, since the user's data supplies the values of their labels.
 MAX_ANTECEDENTS = 10
@@ -49,6 +50,8 @@ class StatusCollector(StreamCollector):
     def _metrics(self, status: Status) -> Iterator[Metric]:
         yield from self._detector(status)
         yield from self._keys(status)
+        if status.trends:
+            yield from self._trends(status.trends.levels())
         if status.labels:
             yield from self._labels(status.labels)
         if status.lens:
@@ -112,6 +115,33 @@ class StatusCollector(StreamCollector):
                 "Time of the latest record that was observed.",
                 status.last_image_time,
             )
+
+    def _trends(self, levels: Levels) -> Iterator[Metric]:
+        def samples(level: Level, **labels: str) -> list[Sample]:
+            return by("window", {"stream": level.stream, "reference": level.reference}, **labels)
+
+        def samples_by(label: str, named: dict[str, Level]) -> Iterator[Sample]:
+            for name, level in named.items():
+                yield from samples(level, **{label: name})
+
+        yield self._gauge(
+            "trend_new_ratio", "Share of the latest images that are new.", samples(levels.new)
+        )
+        yield self._gauge(
+            "trend_confidence_ratio",
+            "Mean top probability on the latest images.",
+            samples(levels.confidence) if levels.confidence else [],
+        )
+        yield self._gauge(
+            "trend_class_ratio",
+            "Share of the latest images that are predicted as a class.",
+            samples_by("class", levels.classes),
+        )
+        yield self._gauge(
+            "trend_property",
+            "Mean of an image property on the latest images.",
+            samples_by("property", levels.properties),
+        )
 
     def _labels(self, labels: LabelStatus) -> Iterator[Metric]:
         outcomes = {"joined": labels.joined, "expired": labels.expired, "invalid": labels.invalid}

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from connectors.status import LensStatus, Status
+from monitor.analysis.trends import TrendRecorder
 from monitor.baseline.baseline import Baseline
 from monitor.data.observation import Batch
 from monitor.data.serialization import StateDict
@@ -21,7 +22,7 @@ STORED_FIELDS = ("skipped", "filtered", "sampled_out", "other_model", "last_imag
 
 
 class StreamStatus:
-    """The stream's counts, scores and keys.
+    """The stream's counts, scores, keys and trends.
 
     Attributes
     ----------
@@ -29,16 +30,19 @@ class StreamStatus:
         The status without incidents.
     traffic
         The share of the stream of each key that has its own incident, and under None the rest.
+    trends
+        The recorder of trends, to which the detector must hand its blocks.
 
     Notes
     -----
-    The consuming thread replaces each attribute whole, so any other thread may read it.
+    The consuming thread replaces `status` and `traffic` whole, so any other thread may read them.
     """
 
     def __init__(self, baseline: Baseline, detector: StreamDetector) -> None:
         self._detector = detector
         self._recent_keys: deque[str | None] = deque(maxlen=TRAFFIC_IMAGES)
         self.traffic: dict[str | None, float] = {}
+        self.trends = TrendRecorder(baseline.reference, baseline.manifest.classes)
         lens = baseline.lens
         self.status = Status(
             baseline=baseline.version,
@@ -72,10 +76,12 @@ class StreamStatus:
 
     def state(self) -> StateDict:
         fields = {name: getattr(self.status, name) for name in STORED_FIELDS}
-        return {"keys": list(self._recent_keys), "status": fields}
+        return {"keys": list(self._recent_keys), "status": fields, "trends": self.trends.state()}
 
     def restore(self, state: StateDict) -> None:
         self._recent_keys.extend(state["keys"])
+        if "trends" in state:
+            self.trends.restore(state["trends"])
         self._publish(replace(self.status, **state["status"]))
 
     def _publish(self, status: Status) -> None:
@@ -101,4 +107,5 @@ class StreamStatus:
             drift_scores=detector.drift_scores,
             frozen_keys=frozen,
             silent_keys=silent,
+            trends=self.trends.trends(),
         )

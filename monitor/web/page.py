@@ -1,6 +1,7 @@
 """The incident page: one HTML document, with no script and nothing to fetch."""
 
 import base64
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,12 +19,23 @@ from monitor.util.templates import templates_of
 from monitor.web.chart import timeline_chart
 from monitor.web.concerns import concerns
 from monitor.web.groups import GroupSummary
+from monitor.web.harm import describe_harm
 from monitor.web.next_steps import next_steps
-from monitor.web.text import KINDS, VERDICTS, counted, describe_accuracy, format_time
+from monitor.web.text import (
+    KINDS,
+    VERDICTS,
+    counted,
+    describe_accuracy,
+    describe_share,
+    format_time,
+)
+from monitor.web.trend_charts import trends_view
 
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'"
 # How often an open tab loads the page again.
 REFRESH_S = 15
+# The days for which `run` draws the trends. A report draws its whole stream.
+TREND_DAYS = 90
 # What each source of a suspect is called.
 SOURCES = {
     "supplied": "supplied with the images",
@@ -126,6 +138,7 @@ def render(
         visit=visit,
         concerns=concerns(status, visit.health if visit else None, now),
         runbook=(visit.health.runbook or RUNBOOK_PATH) if visit else None,
+        trends=trends_view(status.trends, TREND_DAYS if visit else math.inf),
         now=now,
         refresh_s=REFRESH_S,
     )
@@ -186,6 +199,7 @@ _TEMPLATES.filters.update(
     counted=counted,
     data_uri=data_uri,
     percent=_percent,
+    share_in_words=describe_share,
     thousands="{:,}".format,
     time=format_time,
 )
@@ -197,6 +211,7 @@ _TEMPLATES.globals.update(
     SOURCES=SOURCES,
     VERDICTS=VERDICTS,
     conditions=_conditions,
+    describe_harm=describe_harm,
     next_steps=next_steps,
     timeline_chart=timeline_chart,
 )

@@ -1,8 +1,8 @@
 """The status as plain text, which `replay` prints."""
 
 import textwrap
+import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from connectors.metrics.drift import MAX_ANTECEDENTS
 from connectors.status import (
@@ -73,6 +73,17 @@ def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def describe_share(share: float) -> str:
+    """An estimated share, as the words before "of the images".
+
+    >>> [describe_share(share) for share in (0.004, 0.18, 0.996)]
+    ['under 1%', 'about 18%', 'all or nearly all']
+    """
+    if share < 0.01:
+        return "under 1%"
+    return "all or nearly all" if share > 0.99 else f"about {share:.0%}"
+
+
 def describe_accuracy(impact: Impact) -> str:
     """Sentences on the measured accuracy, or else on the estimate or on why there is none."""
     normally = ""
@@ -118,7 +129,8 @@ def format_time(unix_time: float) -> str:
     >>> format_time(1767225600)
     '2026-01-01 00:00:00 UTC'
     """
-    return f"{datetime.fromtimestamp(unix_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    # A record's time may be beyond the year 9999, which `datetime` refuses.
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(unix_time))
 
 
 def _describe_stream(status: Status) -> Iterator[str]:
@@ -147,12 +159,13 @@ def _describe_incident(incident: IncidentStatus) -> Iterator[str]:
     onset = f"image {incident.onset}"
     if incident.start_time is not None:
         onset += f" ({format_time(incident.start_time)})"
+    share = describe_share(incident.share)
     if incident.key:
         scope = f"the key {incident.key}"
-        yield f"Drift on {scope} began at {onset}, in about {incident.share:.0%} of its images."
+        yield f"Drift on {scope} began at {onset}, in {share} of its images."
     else:
         scope = "the whole stream"
-        yield f"Drift began at {onset}, in about {incident.share:.0%} of the images."
+        yield f"Drift began at {onset}, in {share} of the images."
 
     opening = f"Incident {incident.id} opened at image {incident.detected_at}"
     if incident.state == "open":

@@ -17,6 +17,7 @@ from connectors.status import (
     RuleStatus,
     Status,
 )
+from connectors.trends import Period, Trends
 from tests.services.alerting import promtool
 
 GOLDEN = Path(__file__).with_name("incident.prom")
@@ -81,6 +82,15 @@ INCIDENT = IncidentStatus(
     impact=IMPACT,
     severity_reason="Estimated accuracy was 91%.",
 )
+# No image has a size, and the reference has no trucks.
+LATEST = Period(20, 2e9, (5, 15, 1800, 0), (20, 20, 20, 0), predictions={"car": 15, "truck": 5})
+TRENDS = Trends(
+    measures=("new", "confidence", "brightness", "size"),
+    reference=Period(100, None, (0, 90, 12_000, 0), (100, 100, 100, 0), predictions={"car": 100}),
+    deviations=(0, 0.1, 20, 0),
+    latest=(LATEST,),
+    history=(LATEST,),
+)
 STATUS = Status(
     baseline="v1",
     model="timm:x",
@@ -112,6 +122,7 @@ STATUS = Status(
     frozen_keys=("south",),
     silent_keys=("west",),
     last_image_time=2e9,
+    trends=TRENDS,
 )
 
 

@@ -46,7 +46,7 @@ def test_the_demos_report_needs_no_other_file(page, demo, screen):
     assert [url for url in requests if not url.startswith("data:")] == [report]
     expect(page.locator(".rule").first).to_contain_text("match “night” and “rain” are now")
     expect(page.locator(".bars li")).to_have_count(2)
-    expect(page.locator("svg polyline")).to_be_visible()
+    expect(page.locator("article svg polyline")).to_be_visible()
     assert pictures(page, "drifted") == 8
     assert pictures(page, "reference") == 8
     assert pictures(page, "heat") == 8

@@ -29,6 +29,16 @@ def test_an_ended_incident_of_one_key_is_told_in_sentences():
         assert sentence in lines
 
 
+def test_a_drift_of_all_images_is_not_called_about_100_percent():
+    incident = replace(INCIDENT, share=0.997, impact=None, rules=())
+    assert "in all or nearly all of the images." in render(replace(STATUS, incidents=(incident,)))
+
+
+def test_a_time_beyond_the_calendar_is_still_written():
+    incident = replace(INCIDENT, start_time=1.7e15, impact=None, rules=())
+    assert "Drift began at image 9 (53872825-" in render(replace(STATUS, incidents=(incident,)))
+
+
 def test_an_unconfirmed_suspicion_is_no_incident():
     text = render(replace(STATUS, state="suspect", incidents=()))
     assert "found no incident" in text

@@ -208,7 +208,7 @@ tests:
               page: ""
               summary: "Drift on gate, key north: fog → Drift"
               description: |-
-                About 100% of this key's images have drifted.
+                All or nearly all of this key's images have drifted.
                 The verdict is "explained": the rules below account for the drift.
                 Rule 1: fog → Drift
           - exp_labels: {stream: gate, severity: info}

@@ -35,7 +35,7 @@ groups:
           description: |-
             {{- $on := printf "stream=%q,key=%q" $labels.stream $labels.key -}}
             {{- with printf "round(driftwhy_incident_drifted_ratio{%s}, 0.01)" $on | query -}}
-            About {{ . | first | value | humanizePercentage }} of {{ if $labels.key }}this key's{{ else }}the{{ end }} images have drifted
+            {{ $share := . | first | value }}{{ if gt $share 0.995 }}All or nearly all{{ else if lt $share 0.005 }}Under 1%{{ else }}About {{ $share | humanizePercentage }}{{ end }} of {{ if $labels.key }}this key's{{ else }}the{{ end }} images have drifted
             {{- else -}}
             Prometheus cannot reach driftwhy. The incident was still open when it last could
             {{- end }}

@@ -146,7 +146,7 @@ class Analyser:
         self._impact.update(batch.observations)
         if self._surrogate:
             self._surrogate.update(batch.observations)
-        self._take(self._detector.update(batch.observations))
+        self._take(self._detector.update(batch.observations, self._stream.trends.update))
         self._stream.update(batch)
 
     def add_labels(self, labels: Iterable[Label]) -> None:

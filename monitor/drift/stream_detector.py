@@ -1,6 +1,6 @@
 """The detector of a whole stream: observations in, incidents out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -94,10 +94,15 @@ class StreamDetector:
         """The sources whose picture no longer changes."""
         return self._runs.frozen(self._setup.reference.longest_run)
 
-    def update(self, observations: Observations) -> list[Window]:
+    def update(
+        self,
+        observations: Observations,
+        on_block: Callable[[FeatureBlock], None] = lambda block: None,
+    ) -> list[Window]:
         """Take the next observations, and return the windows that fell due for a refit.
 
         One falls due when an incident opens, periodically while it lasts, and when it ends.
+        `on_block` is called with each full block of images, once that has its features.
         """
         self.silence.update(observations)
         windows: list[Window] = []
@@ -109,7 +114,9 @@ class StreamDetector:
             self.repeats += int(marked.is_repeat.sum())
             self._pending = FeatureBlock.concatenate([self._pending, marked])
             if len(self._pending) >= BLOCK:
-                windows += self._fleet.update(self._setup.reference.describe(self._pending))
+                block = self._setup.reference.describe(self._pending)
+                on_block(block)
+                windows += self._fleet.update(block)
                 self._pending = self._pending[:0]
         return windows
 

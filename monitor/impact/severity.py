@@ -134,9 +134,9 @@ def _without_labels(impact: Impact, signs: Signs) -> Judgement:
     if signs.watched_class:
         return _watched_class_moved(signs.watched_class)
     if signs.kind == "new":
-        reason = "The images were new, and only labels can show that they are harmless."
+        reason = "The images were new, and too few labels had come to show that they are harmless."
         return Judgement("warning", "unknown", reason)
-    return Judgement("info", "none", "The images were of familiar kinds, with no sign of harm.")
+    return Judgement("info", "none", "The images were of familiar kinds, with no proven loss.")
 
 
 def _estimated_fall(impact: Impact, signs: Signs) -> str | None:

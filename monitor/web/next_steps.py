@@ -25,7 +25,7 @@ ACT_ON_THE_HARM = {
         f"worse, {RETRAIN}. If they are as good as before, accept the drift."
     ),
     "info": (
-        "There is no evidence of harm overall, so this can wait for working hours. If the change "
+        "No loss of accuracy is proven overall, so this can wait for working hours. If the change "
         "is the new normal, accept the drift."
     ),
 }

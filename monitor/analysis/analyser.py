@@ -12,7 +12,14 @@ from connectors.errors import InputError
 from connectors.files.export import DriftedImage
 from connectors.kafka.labels import Label
 from connectors.status import IncidentStatus, ModelRulebookStatus, Status
-from monitor.analysis.explanations import Explanations, Refit, refit
+from monitor.analysis.explanations import (
+    Explain,
+    ExplainWith,
+    Explanations,
+    Refit,
+    explain_here,
+    refit,
+)
 from monitor.analysis.incident_log import IncidentLog
 from monitor.analysis.jobs import Job, Scheduler, run_at_once
 from monitor.analysis.model_rulebook import SurrogateMonitor
@@ -25,7 +32,6 @@ from monitor.data.validate import ConceptValidator
 from monitor.drift.constants import BLOCK
 from monitor.drift.incidents.incident import Incident, Window
 from monitor.drift.stream_detector import StreamDetector
-from monitor.explain.explainer import Explainer
 from monitor.impact.classes import Classes
 from monitor.impact.drifted_images import DriftedImages
 from monitor.impact.sample import Sample, SampledImage
@@ -91,6 +97,8 @@ class Analyser:
         Runs the refits. By default each runs at once.
     on_refit
         Is called with each refit, once that has been applied.
+    explain_with
+        Gives the function that does a refit's work, for a baseline.
 
     Notes
     -----
@@ -115,7 +123,9 @@ class Analyser:
         retention: Retention = INCIDENTS_ONLY,
         schedule: Scheduler = run_at_once,
         on_refit: Callable[[Refit], None] = lambda result: None,
+        explain_with: ExplainWith = explain_here,
     ) -> None:
+        self._explain_with = explain_with
         self._extractor = settings.extractor
         self._schedule = schedule
         self._on_refit = on_refit
@@ -302,11 +312,7 @@ class Analyser:
     def _use(self, baseline: Baseline) -> None:
         self.baseline = baseline
         self._normaliser = ConceptNormaliser(baseline.reference.observations)
-        head = baseline.rules.head if baseline.rules else None
-        classes = baseline.manifest.classes
-        self._explainer = Explainer(
-            baseline.reference, self._extractor, classes, head, baseline.rehearsal
-        )
+        self._explain = self._explain_with(baseline, self._extractor)
 
     def _take(self, windows: list[Window]) -> None:
         for window in windows:
@@ -316,11 +322,11 @@ class Analyser:
     def _schedule_refit(self, window: Window) -> None:
         # The explainer is bound now, so that an accept before the job's turn does not change it.
         if window.drifting:
-            self._schedule(window.incident.id, partial(self._refit_job, self._explainer, window))
+            self._schedule(window.incident.id, partial(self._refit_job, self._explain, window))
 
-    def _refit_job(self, explainer: Explainer, window: Window) -> Job[Refit]:
+    def _refit_job(self, explain: Explain, window: Window) -> Job[Refit]:
         previous = self._explanations.summaries.get(window.incident.id)
-        return Job(compute=partial(refit, explainer, window, previous), apply=self._apply_refit)
+        return Job(compute=partial(refit, explain, window, previous), apply=self._apply_refit)
 
     def _apply_refit(self, result: Refit) -> None:
         # The severity comes before the verdict, or an alert could fire with the wrong one.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from monitor.analysis.analyser import Analyser, Retention
-from monitor.analysis.explanations import Refit
+from monitor.analysis.explanations import ExplainWith, Refit, explain_here
 from monitor.analysis.jobs import Scheduler, run_at_once
 from monitor.baseline.accepted import AcceptedDrifts
 from monitor.baseline.baseline import Baseline
@@ -38,6 +38,7 @@ def build_analysis(
     retention: Retention,
     schedule: Scheduler = run_at_once,
     on_refit: Callable[[Refit], None] = lambda result: None,
+    explain_with: ExplainWith = explain_here,
 ) -> Analysis:
     """Load the lens and the accepted drifts that the settings name, and make an analyser.
 
@@ -47,7 +48,7 @@ def build_analysis(
         The baseline as `fit` wrote it.
     settings
         The settings of `run` or `replay`.
-    retention, schedule, on_refit
+    retention, schedule, on_refit, explain_with
         As for `Analyser`.
 
     Examples
@@ -63,5 +64,5 @@ def build_analysis(
     baseline, lens = pinned_lens(baseline, settings)
     accepted = AcceptedDrifts(baseline, settings.state)
     baseline = baseline.with_accepted(accepted.load())
-    analyser = Analyser(baseline, settings, retention, schedule, on_refit)
+    analyser = Analyser(baseline, settings, retention, schedule, on_refit, explain_with)
     return Analysis(analyser, lens, accepted)

@@ -2,18 +2,24 @@
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cache
 
 from connectors.status import IncidentStatus
+from monitor.baseline.baseline import Baseline
 from monitor.data.observation import Observations
 from monitor.data.serialization import StateDict, from_state, to_state
 from monitor.drift.incidents.incident import Incident, Window
 from monitor.explain.explainer import Explainer, Explanation, Summary
+from monitor.settings.analysis import ExtractorName
 
 log = logging.getLogger(__name__)
 
 StoredSummaries = list[tuple[str, Summary]]
+# Explains a window, given its incident's previous explanation.
+Explain = Callable[[Window, Summary | None], Explanation]
+ExplainWith = Callable[[Baseline, ExtractorName], Explain]
 
 
 @dataclass(frozen=True)
@@ -24,9 +30,21 @@ class Refit:
     explanation: Explanation
 
 
-def refit(explainer: Explainer, window: Window, previous: Summary | None) -> Refit:
+def explain_here(baseline: Baseline, extractor: ExtractorName) -> Explain:
+    """A function that explains windows in this process. It builds its explainer when first used."""
+
+    @cache
+    def explainer() -> Explainer:
+        head = baseline.rules.head if baseline.rules else None
+        classes = baseline.manifest.classes
+        return Explainer(baseline.reference, extractor, classes, head, baseline.rehearsal)
+
+    return lambda window, previous: explainer().explain(window, previous)
+
+
+def refit(explain: Explain, window: Window, previous: Summary | None) -> Refit:
     """Explain a window, given its incident's previous explanation. This changes nothing."""
-    return Refit(window, explainer.explain(window, previous))
+    return Refit(window, explain(window, previous))
 
 
 class Explanations:

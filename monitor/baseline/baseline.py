@@ -143,6 +143,11 @@ class Baseline:
         accepted_version = hashlib.sha256(digests).hexdigest()[:ACCEPTED_DIGITS]
         return f"{self.fitted_version}+{accepted_version}"
 
+    @property
+    def later_eras(self) -> list[Observations]:
+        """The images that count as normal beside the reference: the added, then the accepted."""
+        return [*(addition.images for addition in self.additions), *self.accepted]
+
     def with_lens(self, lens: FittedLens | None) -> "Baseline":
         """The baseline with other prompts or with no lens, calibrated again."""
         return replace(self, lens=lens)._recalibrated()
@@ -155,8 +160,7 @@ class Baseline:
 
     def _recalibrated(self) -> "Baseline":
         prompts = self.lens.prompts if self.lens else None
-        added = [addition.images for addition in self.additions]
-        reference = Reference(self.reference.original, prompts, [*added, *self.accepted])
+        reference = Reference(self.reference.original, prompts, self.later_eras)
         calibration = calibrate(reference, self.manifest.suspicion_interval)
         return replace(self, reference=reference, calibration=calibration)
 

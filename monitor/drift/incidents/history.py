@@ -42,20 +42,21 @@ class History:
 
     def images(self, since: int = 0, features: Collection[str] | None = None) -> FeatureBlock:
         """The images with these features, by default with all."""
-        return FeatureBlock.concatenate(self._since(since), features)
+        return FeatureBlock.concatenate(self.blocks(since), features)
 
     def features(self, since: int, names: Collection[str]) -> FeatureBlock:
         """The images with these features, and without the model's outputs."""
-        return FeatureBlock.concatenate([block.slim for block in self._since(since)], names)
+        return FeatureBlock.concatenate([block.slim for block in self.blocks(since)], names)
 
     def latest_fresh(self, since: int, feature: str, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of the latest `count` fresh images, and one feature of theirs."""
-        blocks = self._since(since)
+        blocks = self.blocks(since)
         numbers = np.concatenate([block.numbers[block.is_fresh] for block in blocks])[-count:]
         parts = [b.features[feature][b.is_fresh] for b in blocks if b.numbers[-1] >= numbers[0]]
         return numbers, np.concatenate(parts)[-count:]
 
-    def _since(self, since: int) -> list[FeatureBlock]:
+    def blocks(self, since: int) -> list[FeatureBlock]:
+        """The images in the blocks that they came in, of which there is at least one."""
         blocks = []
         for block in reversed(self._blocks):
             if block.numbers[0] < since:

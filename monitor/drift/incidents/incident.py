@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -68,8 +69,9 @@ class Window:
     ----------
     incident
         The incident at that moment.
-    observations
-        The images.
+    parts
+        The images, whole or in parts. `observations` joins them when it is first read, because a
+        busy stream makes many windows that no refit gets to see.
     drifting
         How many of them came before the drift ended.
     read
@@ -79,10 +81,16 @@ class Window:
     """
 
     incident: Incident
-    observations: Observations
+    parts: Observations | tuple[Observations, ...]
     drifting: int
     read: Observations | None = None
     repeats: np.ndarray | None = None
+
+    @cached_property
+    def observations(self) -> Observations:
+        if isinstance(self.parts, Observations):
+            return self.parts
+        return Observations.concatenate(self.parts)
 
     def to_state(self) -> StateDict:
         """All but the incident, which the incident log stores."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from monitor.data.observation import Observations
 from monitor.data.serialization import StateDict, from_state, to_state
 from monitor.drift.constants import LONG_WINDOW, MIN_IMAGES, WINDOW
 from monitor.drift.features import FeatureBlock
@@ -122,19 +123,22 @@ class IncidentTracker:
     def window(self, pending: FeatureBlock | None = None) -> Window:
         """The open incident's images, followed by some that have yet to be analysed."""
         assert self.incident
-        parts = [self.investigation.history.images(self.incident.onset, [])]
-        read_parts = [self.investigation.read.images(self.incident.onset, [])]
+        blocks = self.investigation.history.blocks(self.incident.onset)
+        read_blocks = self.investigation.read.blocks(self.incident.onset)
         if pending:
-            parts.append(pending)
-            read_parts.append(pending[pending.observations.has_lens])
-        images = FeatureBlock.concatenate(parts, [])
-        read = FeatureBlock.concatenate(read_parts, [])
+            blocks.append(pending)
+            read_blocks.append(pending[pending.observations.has_lens])
+        read = FeatureBlock.concatenate(read_blocks, [])
+        numbers = np.concatenate([block.numbers for block in blocks])
         end = self._drift_end if self._is_fading else np.inf
-        repeats = [part.observations.digests[part.is_repeat] for part in (images, read)]
+        repeats = [block.observations.digests[block.is_repeat] for block in (*blocks, read)]
+        parts = tuple(block.observations for block in blocks)
+        is_open = self.incident.state == "open"
         return Window(
             incident=replace(self.incident, timeline=tuple(self._timeline)),
-            observations=images.observations,
-            drifting=int(np.count_nonzero(images.numbers < end)),
+            # An ended incident's window is kept, and its parts would keep their whole batches.
+            parts=parts if is_open else Observations.concatenate(parts),
+            drifting=int(np.count_nonzero(numbers < end)),
             read=read.observations[read.numbers < end],
             repeats=np.concatenate(repeats),
         )

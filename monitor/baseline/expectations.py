@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.drift.constants import BLOCK, MIN_EXAMPLES, MIN_IMAGES
+from monitor.drift.constants import BLOCK, MIN_IMAGES
 from monitor.drift.reference.calibration import Calibration, run_signal
 from monitor.drift.reference.reference import Reference
 from monitor.drift.signals.cusum import Cusum
-from monitor.faults.harm import beats_chance
 
 log = logging.getLogger(__name__)
 
@@ -55,19 +54,6 @@ def describe_reference(reference: Reference, calibration: Calibration) -> Iterat
         yield f"{result}\nOn a stream like it, expect up to one incident in {interval:,} images."
     else:
         yield f"{result}\nA stream like it should not page anyone."
-
-
-def warn_of_implausible_labels(probabilities: np.ndarray, labels: np.ndarray) -> None:
-    """Log a warning if the classifier does no better than chance. A negative label is unknown."""
-    is_labelled = labels >= 0
-    probabilities = probabilities[is_labelled]
-    labels = labels[is_labelled]
-    if len(labels) >= MIN_EXAMPLES and not beats_chance(probabilities, labels):
-        log.warning(
-            "the classifier is right on %.0f%% of the labelled images, which is no better than "
-            "chance. Check that --classes names its outputs in their order, and check the weights",
-            100 * np.mean(probabilities.argmax(axis=1) == labels),
-        )
 
 
 def warn_of_weaknesses(reference: Reference, calibration: Calibration) -> None:

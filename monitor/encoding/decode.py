@@ -1,20 +1,30 @@
 """Decodes a record's image into the pixels that a viewer would show."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from connectors.errors import BadRecordError
-from connectors.limits import MAX_PIXELS
+from connectors.limits import MAX_PIXELS, MAX_SIDE
 from connectors.record import Features, Record, Scale, Tensor
 from monitor.data.encoder_spec import Preprocessing
-from monitor.encoding.tensors import WHITE, is_signed_unit, likely_scale, to_levels
+from monitor.encoding.bit_depth import PixelRange, deep_values, stretch, to_eight_bits
+from monitor.encoding.tensors import (
+    OVERSHOOT,
+    WHITE,
+    is_deep,
+    is_signed_unit,
+    likely_scale,
+    to_levels,
+)
 
 # Pillow hands some other formats to external programs, which a stream must not reach.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-WHITE_16_BIT = 65535
+TOO_MANY_PIXELS = f"the image has more than {MAX_PIXELS:,} pixels"
 
 
 class Picture(NamedTuple):
@@ -27,7 +37,7 @@ class Picture(NamedTuple):
     is_model_input
         Whether it was scaled and cropped for the model before it was sent.
     scale
-        The scale that a tensor's values were on, or None for an image file.
+        The scale that a tensor's values were on, or None for an image file or a deep tensor.
     """
 
     image: Image.Image
@@ -43,7 +53,8 @@ def picture(record: Record, preprocessing: Preprocessing | None) -> Picture:
     record
         The record.
     preprocessing
-        The model's preprocessing, which is undone if a tensor has had it. Only a tensor needs it.
+        The model's preprocessing, which is undone if a tensor has had it. Without it, a file is
+        read over its full range.
 
     Raises
     ------
@@ -64,8 +75,9 @@ def picture(record: Record, preprocessing: Preprocessing | None) -> Picture:
     if isinstance(record.image, Tensor):
         assert preprocessing
         return _picture_of_tensor(record.image, preprocessing)
+    pixel_range = preprocessing.pixel_range if preprocessing else None
     try:
-        return Picture(decode(record.read()))
+        return Picture(decode(record.read(), pixel_range))
     except OSError as error:
         raise BadRecordError(str(error)) from None
 
@@ -100,25 +112,64 @@ def preview(record: Record) -> str:
     return f"image {image.width}×{image.height}"
 
 
-def decode(data: bytes) -> Image.Image:
-    """Decode an image file into upright 8-bit RGB, with transparency on white."""
+def decode(data: bytes, pixel_range: PixelRange | None = None) -> Image.Image:
+    """Decode an image file into upright 8-bit RGB, with transparency on white.
+
+    `pixel_range` has the values of black and white if the file has more than 8 bits.
+    """
+    with _opened(data) as image:
+        eight_bits = to_eight_bits(image, data, pixel_range)
+        return _on_white(eight_bits)
+
+
+def extremes_if_deep(record: Record) -> PixelRange | None:
+    """The lowest and highest value in a record's image, or None unless it has more than 8 bits."""
+    if isinstance(record.image, Tensor):
+        values = record.image.values if is_deep(record.image) else None
+    else:
+        data = record.read()
+        with _opened(data) as image:
+            values = deep_values(image, data)
+    if values is None:
+        return None
+    colours = np.atleast_3d(values)[:, :, :3]
+    return float(colours.min()), float(colours.max())
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
+    """Open a file whose size is within the limits, and turn failures into `BadRecordError`."""
     try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        ImageOps.exif_transpose(image, in_place=True)
-        return _on_white(_to_eight_bits(image))
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        _check_size(image.width, image.height)
+        yield image
+    except BadRecordError:
+        raise
     except UnidentifiedImageError:
         raise BadRecordError(f"its {len(data)} bytes are not an image") from None
     except Image.DecompressionBombError:
-        raise BadRecordError(f"the image has more than {MAX_PIXELS:,} pixels") from None
+        raise BadRecordError(TOO_MANY_PIXELS) from None
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files.
         raise BadRecordError(f"the image is damaged: {error}") from None
 
 
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise BadRecordError(TOO_MANY_PIXELS)
+    if max(width, height) > MAX_SIDE:
+        raise BadRecordError(
+            f"the image is {width}×{height}, and a side may have at most {MAX_SIDE:,} pixels"
+        )
+
+
 def _picture_of_tensor(tensor: Tensor, preprocessing: Preprocessing) -> Picture:
-    levels, scale = to_levels(tensor, preprocessing)
-    height, width, channels = levels.shape
+    height, width, channels = tensor.values.shape
+    _check_size(width, height)
+    scale = None
+    if preprocessing.pixel_range and is_deep(tensor):
+        levels = stretch(tensor.values, preprocessing.pixel_range)
+    else:
+        levels, scale = to_levels(tensor, preprocessing)
     if channels == 1:
         levels = levels[:, :, 0]
     image = _on_white(Image.fromarray(levels))
@@ -132,32 +183,17 @@ def _picture_of_tensor(tensor: Tensor, preprocessing: Preprocessing) -> Picture:
 
 def _preview_of_tensor(tensor: Tensor) -> str:
     values = tensor.values
-    scale = likely_scale(tensor)
     height, width, channels = values.shape
-    hint = " (needs --mean and --std of 0.5)" if is_signed_unit(values) else ""
+    _check_size(width, height)
+    if is_deep(tensor) and values.max() > WHITE + OVERSHOOT:
+        reading = "more than 8 bits (needs --pixel-range)"
+    else:
+        hint = " (needs --mean and --std of 0.5)" if is_signed_unit(values) else ""
+        reading = f"{likely_scale(tensor)}{hint}"
     return (
         f"tensor {width}×{height}×{channels} from {values.min():g} to {values.max():g}, "
-        f"read as {scale}{hint}"
+        f"read as {reading}"
     )
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep greyscale, which Pillow's own conversion would clip."""
-    is_float = image.mode == "F"
-    is_deep_integer = image.mode.startswith("I")
-    if not (is_float or is_deep_integer):
-        return image
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    if is_deep_integer:
-        full_scale = WHITE_16_BIT
-    elif values.max() <= 1:
-        full_scale = 1
-    else:
-        full_scale = WHITE
-    levels = np.rint(values.clip(0, full_scale) * (WHITE / full_scale)).astype(np.uint8)
-    if "transparency" in image.info:
-        levels[values == image.info["transparency"]] = WHITE
-    return Image.fromarray(levels)
 
 
 def _on_white(image: Image.Image) -> Image.Image:

@@ -81,6 +81,14 @@ def likely_scale(tensor: Tensor) -> Scale:
     return next(iter(readings))
 
 
+def is_deep(tensor: Tensor) -> bool:
+    """Whether the values may be a sensor's counts of more than 8 bits: whole, and not bytes."""
+    values = tensor.values
+    if tensor.scale != "auto" or values.dtype == np.uint8 or not np.isfinite(values).all():
+        return False
+    return np.array_equal(values, values.round())
+
+
 def is_signed_unit(values: np.ndarray) -> bool:
     """Whether the values are 8-bit pixels that were scaled from -1 to 1."""
     if not -1 <= values.min() < 0 or values.max() > 1:
@@ -99,7 +107,8 @@ def _fitting_readings(
         if preprocessing and values.shape[2] == preprocessing.channels:
             mean = np.array(preprocessing.mean, np.float32)
             std = np.array(preprocessing.std, np.float32)
-            readings["preprocessed"] = (values * std + mean) * WHITE
+            in_rgb = values[:, :, ::-1] if preprocessing.bgr else values
+            readings["preprocessed"] = (in_rgb * std + mean) * WHITE
         readings["0-255"] = values
 
     is_guess = tensor.scale == "auto"
@@ -140,6 +149,8 @@ def _fits_no_scale(tensor: Tensor) -> BadRecordError:
     settings = f"--tensors {tensor.scale}"
     if tensor.scale not in ("0-1", "0-255"):
         settings += " and the baseline's --mean and --std"
+    if is_deep(tensor):
+        settings += "; for more than 8 bits, fit with --pixel-range"
     return BadRecordError(
         f"the tensor's values, {values.min():g} to {values.max():g} in {values.shape[2]} "
         f"channels, do not fit {settings}"

@@ -2,21 +2,19 @@
 
 import hashlib
 import logging
-import re
 from pathlib import Path
 
 from safetensors.torch import save
 from torch import nn
 
 from connectors.errors import InputError
-from monitor.encoding.state_dict import State
+from monitor.encoding.heads import TRAINING_ONLY, fit_head
+from monitor.encoding.state_dict import WRAPPERS, State
 
 log = logging.getLogger(__name__)
 
-# What DataParallel and torch.compile add to the names of the modules that they wrap.
-WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
-# The buffer in which `AveragedModel` counts its updates.
-UPDATE_COUNT = "n_averaged"
+# The counters that `AveragedModel` and the profiler thop add to a model.
+COUNTERS = ("n_averaged", "total_ops", "total_params")
 DIGEST_LENGTH = 16
 
 Layer = nn.Linear | nn.Conv2d
@@ -39,8 +37,10 @@ def digest(state: State) -> str:
     return hasher.hexdigest()[:DIGEST_LENGTH]
 
 
-def load_weights(model: nn.Module, state: State, source: Path) -> None:
-    """Load every tensor, first giving the model the classes and channels that the weights have.
+def load_weights(
+    model: nn.Module, state: State, source: Path, head_activation: str | None = None
+) -> None:
+    """Load every tensor, first giving the model the head and the channels that the weights have.
 
     Parameters
     ----------
@@ -50,6 +50,8 @@ def load_weights(model: nn.Module, state: State, source: Path) -> None:
         The weights, whose names may have a wrapper's prefix.
     source
         The file that they came from, for messages.
+    head_activation
+        The function between the layers of a saved head that has several.
 
     Raises
     ------
@@ -64,13 +66,10 @@ def load_weights(model: nn.Module, state: State, source: Path) -> None:
     >>> tuple(model[0].weight.shape)
     (2, 4)
     """
-    state = _with_model_names(state, list(model.state_dict()), source)
-    layers = {name: layer for name, layer in model.named_modules() if isinstance(layer, Layer)}
-    if layers:
-        head_name = list(layers)[-1]
-        if isinstance(layers[head_name], nn.Linear):
-            state = _with_plain_head(state, head_name, source)
-    _resize_layers(layers, state)
+    state, beside = _with_model_names(state, list(model.state_dict()), source)
+    state, beside = fit_head(model, state, beside, head_activation, source)
+    _leave_out(beside, source)
+    _resize_layers(model, state)
 
     try:
         missing, unexpected = model.load_state_dict(state, strict=False)
@@ -86,46 +85,70 @@ def load_weights(model: nn.Module, state: State, source: Path) -> None:
         raise InputError(f"the weights in {source} do not fit the model: {'; '.join(problems)}")
 
 
-def _resize_layers(layers: dict[str, Layer], state: State) -> None:
-    """Give each layer as many outputs as its saved weight, and the first one a single channel."""
-    for number, (name, layer) in enumerate(layers.items()):
+def several_models(source: Path, keys: list[str]) -> InputError:
+    """The refusal of a state dict that has a copy of the model under each of these prefixes."""
+    listed = " and ".join(repr(key) for key in keys)
+    return InputError(
+        f"{source} holds the model under each of {listed}; choose one with --weights-key"
+    )
+
+
+def _resize_layers(model: nn.Module, state: State) -> None:
+    """Give each layer as many outputs as its saved weight, and the inputs that follow from that.
+
+    The first layer may also get a single channel.
+    """
+    layers = [(name, layer) for name, layer in model.named_modules() if isinstance(layer, Layer)]
+    new_width = None  # of the layer before, if it was resized
+    for number, (name, layer) in enumerate(layers):
         current = layer.weight
         saved = state.get(f"{name}.weight")
+        follows_resized = saved is not None and saved.shape[1:] == (new_width,)
+        new_width = None
         if saved is None or saved.shape == current.shape or saved.ndim != current.ndim:
             continue
         greyscale_shape = (len(current), 1, *current.shape[2:])
         is_greyscale_input = number == 0 and saved.shape == greyscale_shape
         has_same_inputs = saved.shape[1:] == current.shape[1:]
-        if is_greyscale_input or has_same_inputs:
+        if is_greyscale_input or has_same_inputs or follows_resized:
             layer.weight = nn.Parameter(current.new_empty(saved.shape))
             if layer.bias is not None:
                 layer.bias = nn.Parameter(current.new_empty(len(saved)))
+            new_width = len(saved)
 
 
-def _with_model_names(state: State, model_names: list[str], source: Path) -> State:
-    """Take off the prefix that a wrapper, such as a LightningModule, gave the model's names."""
-    if not model_names or set(model_names) <= set(state):
-        return state
+def _with_model_names(state: State, model_names: list[str], source: Path) -> tuple[State, State]:
+    """Take off the prefix that a wrapper, such as a LightningModule, gave the model's names.
+
+    Returns the tensors of the model's modules, and the tensors that were saved beside those.
+    """
+    if not model_names or set(model_names) == set(state):
+        return state, {}
     model_name_of = {WRAPPERS.sub("", name): name for name in model_names}
     saved = {WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
-    if UPDATE_COUNT not in model_name_of:
-        saved = {name: saved[name] for name in saved if name.split(".")[-1] != UPDATE_COUNT}
     prefix = _find_prefix(saved, list(model_name_of), source)
+    model_parts = {name.partition(".")[0] for name in model_name_of}
 
     renamed = {}
+    beside = {}
     for name, tensor in saved.items():
-        if name.startswith(prefix):
-            bare_name = name.removeprefix(prefix)
-            renamed[model_name_of.get(bare_name, bare_name)] = tensor
-        elif tensor.ndim > 1 and name.endswith("weight"):
-            # This is a layer, and may be the real head. A loss's class weights have one dimension.
-            raise InputError(
-                f"the weights in {source} have a layer beside the model, {name}; build both in a "
-                "module:factory"
-            )
+        bare_name = name.removeprefix(prefix)
+        has_prefix = name.startswith(prefix)
+        if has_prefix and bare_name in model_name_of:
+            renamed[model_name_of[bare_name]] = tensor
+        elif name.split(".")[-1] in COUNTERS:
+            continue
+        elif has_prefix and bare_name.partition(".")[0] in model_parts:
+            renamed[bare_name] = tensor
         else:
-            log.warning("%s: left out %s, which is not part of the model", source, name)
-    return renamed
+            beside[name] = tensor
+    if not renamed:
+        raise InputError(
+            f"the weights in {source} are those of another architecture than --model: all of the "
+            f"model's tensors are missing, such as {model_names[0]}, and the file starts with "
+            f"{next(iter(state))}"
+        )
+    return renamed, beside
 
 
 def _find_prefix(saved: State, model_names: list[str], source: Path) -> str:
@@ -140,31 +163,21 @@ def _find_prefix(saved: State, model_names: list[str], source: Path) -> str:
         return ""
     most = max(n_matches.values())
     best = [prefix for prefix, count in n_matches.items() if count == most]
-    if len(best) > 1:
-        raise InputError(f"{source} holds the model under each of {best}; save one of them alone")
-    return best[0]
+    if len(best) > 1 and "" not in best:
+        raise several_models(source, [prefix.removesuffix(".") for prefix in best])
+    return min(best)
 
 
-def _with_plain_head(state: State, head: str, source: Path) -> State:
-    """Take a head that was replaced by dropout and one linear layer for that layer."""
-    in_sequence = re.compile(rf"{re.escape(head)}\.(?P<layer>\d+)\.(?P<tensor>.+)")
-    new_names = {}
-    layer_numbers = set()
-    for name in state:
-        match = in_sequence.fullmatch(name)
-        if match:
-            new_names[name] = f"{head}.{match['tensor']}"
-            layer_numbers.add(match["layer"])
-    if len(layer_numbers) > 1:
-        raise InputError(
-            f"the weights in {source} have a head of several layers ({', '.join(new_names)}), and "
-            "do not say what lies between them; build the model in a module:factory"
-        )
-    if new_names:
-        log.warning(
-            "%s: taking the head %s for its one linear layer; if it has other steps than dropout "
-            "or a final softmax, build the model in a module:factory",
-            source,
-            head,
-        )
-    return {new_names.get(name, name): tensor for name, tensor in state.items()}
+def _leave_out(beside: State, source: Path) -> None:
+    """Warn of tensors that only served training, and refuse a layer that may be the real head."""
+    layers = [name for name in beside if beside[name].ndim > 1 and name.endswith("weight")]
+    for name in layers:
+        if not TRAINING_ONLY.search(name):
+            raise InputError(
+                f"the weights in {source} have a layer beside the model, {name}; check --model, "
+                "or build both in a module:factory"
+            )
+    if beside:
+        first, *others = beside
+        more = f" and {len(others)} more tensors" if others else ""
+        log.warning("%s: left out %s%s, which the model does not use", source, first, more)

@@ -1,12 +1,16 @@
 """Which files count as the weights that a baseline was fitted with."""
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch import nn
 
 from connectors.errors import InputError
 from monitor.baseline.baseline import Baseline
-from monitor.baseline.weights import check_weights
+from monitor.baseline.weights import check_weights, pinned_encoder
+from monitor.settings.inputs import EngineSettings
+from tests.encoding.helpers import RECORDS, model_inputs, small
 
 
 def test_a_checkpoint_is_compared_under_the_models_own_names(demo, tmp_path):
@@ -21,6 +25,28 @@ def test_a_checkpoint_is_compared_under_the_models_own_names(demo, tmp_path):
     torch.save({"state_dict": wrapped}, checkpoint)
     with pytest.raises(InputError, match="differ from those that the baseline was fitted with"):
         check_weights(baseline, checkpoint)
+
+
+def test_a_baseline_keeps_to_the_entry_and_the_head_of_its_fit(driftwhy, demo, tmp_path):
+    average = small().eval()
+    average.fc = nn.Sequential(nn.Linear(6, 5), nn.Tanh(), nn.Linear(5, 2))
+    checkpoint = tmp_path / "last.pth"
+    torch.save({"model": small().state_dict(), "ema": average.state_dict()}, checkpoint)
+    flags = ["--model", "tests.encoding.helpers:small", "--weights", checkpoint, "--size", 16]
+    flags += ["--weights-key", "ema", "--head-activation", "tanh", "--sample", 400, "--no-rehearse"]
+    result = driftwhy("fit", demo / "reference", *flags, "--out", tmp_path / "baseline")
+    assert result.status == 0, result.err
+
+    baseline = Baseline.load(tmp_path / "baseline")
+    encoder = pinned_encoder(baseline, EngineSettings(device="cpu"))
+    expected = average(model_inputs(encoder)).softmax(dim=1).detach()
+    assert np.allclose(encoder.encode(RECORDS).observations.probabilities, expected, atol=1e-5)
+    torch.save(average.state_dict(), tmp_path / "alone.pth")
+    check_weights(baseline, tmp_path / "alone.pth")
+
+    torch.save({"model": average.state_dict(), "ema": small().state_dict()}, checkpoint)
+    with pytest.raises(InputError, match="differ from those that the baseline was fitted with"):
+        check_weights(baseline, given=None)
 
 
 def test_a_baseline_of_embeddings_takes_no_weights(supplied, tmp_path):

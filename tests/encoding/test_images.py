@@ -1,4 +1,6 @@
 import io
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -66,6 +68,64 @@ def test_too_many_pixels_are_refused_by_the_header_alone():
         decode(b"P5 10000 8001 255 ")
     with pytest.raises(BadRecordError, match="damaged"):
         decode(b"P5 10000 8000 255 ")
+
+
+@pytest.mark.parametrize("header", [b"P5 70000000 1 255 ", b"P5 2 65536 255 "])
+def test_too_long_a_side_is_refused_by_the_header_alone(header):
+    with pytest.raises(BadRecordError, match="a side may have at most 65,535 pixels"):
+        decode(header)
+
+
+def test_the_longest_side_is_accepted():
+    assert decode(encoded(Image.new("L", (65535, 1)))).size == (65535, 1)
+
+
+TEN_BITS = np.rint(np.asarray(TILES) * (1023 / 255)).astype(np.uint16)
+
+
+def colour_png(values):
+    """A PNG file with 16 bits for each colour, which Pillow cannot write."""
+    height, width, _ = values.shape
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    header = struct.pack(">IIBBBBB", width, height, 16, 2, 0, 0, 0)
+    data = b"\x89PNG\r\n\x1a\n"
+    for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"):
+        data += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return data
+
+
+def colour_tiff(values, is_compressed):
+    """A TIFF file with 16 bits for each colour, which Pillow cannot write."""
+    height, width, _ = values.shape
+    strip = values.astype("<u2").tobytes()
+    strip = zlib.compress(strip) if is_compressed else strip
+    compression = 8 if is_compressed else 1
+    tags = {256: width, 257: height, 258: 16, 259: compression, 262: 2, 273: 8, 277: 3}
+    tags[279] = len(strip)
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    start = b"II*\0" + struct.pack("<I", 8 + len(strip))
+    return start + strip + struct.pack("<H", len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_a_stated_range_gives_deep_greyscale_its_levels(kind):
+    data = encoded(Image.fromarray(TEN_BITS[:, :, 0] + 7000), kind)
+    assert np.array_equal(decode(data, (7000, 8023)).getchannel("G"), TILES.getchannel("R"))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [colour_png(TEN_BITS), colour_tiff(TEN_BITS, False), colour_tiff(TEN_BITS, True)],
+    ids=["PNG", "TIFF", "compressed TIFF"],
+)
+def test_a_stated_range_gives_deep_colours_their_levels(data):
+    assert np.array_equal(decode(data), TEN_BITS >> 8)
+    assert np.array_equal(decode(data, (0, 1023)), TILES)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "BMP", "GIF", "PPM", "JPEG"])
+def test_a_stated_range_leaves_8_bit_images_alone(kind):
+    assert decode(encoded(TILES, kind), (0, 1023)) == decode(encoded(TILES, kind))
 
 
 def properties(image):

@@ -1,26 +1,21 @@
-"""Checkpoints and architectures as trainers leave them."""
+"""Architectures and heads as trainers leave them."""
 
-import argparse
-import shutil
-from pathlib import Path
+from collections import OrderedDict
 
 import numpy as np
 import pytest
 import timm
 import torch
+import torchvision
 import transformers
-from safetensors.torch import save
 from torch import nn
 
 from connectors.errors import InputError
+from monitor.encoding.formats.base import LoadOptions
 from monitor.encoding.formats.huggingface import class_names
-from tests.encoding.helpers import IMAGES, RECORDS, model_inputs, new_encoder, small, with_softmax
-
-STATE = small(5).state_dict()
-
-
-def under(prefix, state=STATE):
-    return {prefix + name: tensor for name, tensor in state.items()}
+from monitor.encoding.formats.registry import format_of
+from monitor.encoding.taps import first_tensor
+from tests.encoding.helpers import RECORDS, model_inputs, new_encoder, small, with_softmax
 
 
 def probabilities(encoder):
@@ -34,84 +29,6 @@ def saved(tmp_path):
         return tmp_path / "saved.ckpt"
 
     return save
-
-
-CHECKPOINTS = {
-    "DataParallel": under("module."),
-    "compiled": under("_orig_mod.module."),
-    "a training loop": {"epoch": 3, "model": STATE, "model_ema": small(5).state_dict()},
-    "Lightning": {
-        "state_dict": under("net.") | {"loss.weight": torch.ones(5)},
-        "hyper_parameters": argparse.Namespace(rate=np.float64(0.1), data=Path("images")),
-    },
-    "AveragedModel": under("module.") | {"n_averaged": torch.tensor(9)},
-    "dropout before a new head": {n.replace("fc.", "fc.1."): t for n, t in STATE.items()},
-}
-
-
-@pytest.mark.parametrize("content", CHECKPOINTS.values(), ids=CHECKPOINTS)
-def test_a_checkpoint_gives_the_weights_that_are_in_it(saved, content):
-    loaded = new_encoder(small, weights=saved(content)).model.module.state_dict()
-    assert all(torch.equal(loaded[name], tensor) for name, tensor in STATE.items())
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (under("net.", {n: t for n, t in STATE.items() if n != "fc.bias"}), "missing.*fc.bias"),
-        (under("student.") | under("teacher."), "under each of"),
-        (under("net.") | {"head.weight": torch.ones(2, 5)}, "beside the model, head.weight"),
-        (STATE | {"fc.0.weight": torch.ones(6, 6), "fc.2.weight": torch.ones(2, 6)}, "several"),
-    ],
-)
-def test_a_checkpoint_that_leaves_doubt_is_refused(saved, content, message):
-    with pytest.raises(InputError, match=message):
-        new_encoder(small, weights=saved(content))
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_a_file_that_holds_no_weights_is_named_for_what_it_is(saved, tmp_path):
-    torch.jit.trace(small().eval(), torch.ones(1, 3, 8, 8)).save(tmp_path / "script")
-    for content, message in (
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:abc\n", "is a Git LFS pointer"),
-        (saved(STATE).read_bytes()[:-100], "is cut short"),
-        (save(STATE)[:-100], "may be cut short"),
-        ((tmp_path / "script").read_bytes(), "is TorchScript"),
-        (b"", "is empty"),
-    ):
-        (tmp_path / "weights").write_bytes(content)
-        with pytest.raises(InputError, match=message):
-            new_encoder(small, weights=tmp_path / "weights")
-
-
-@pytest.mark.parametrize(
-    ("content", "logged"),
-    [
-        (CHECKPOINTS["a training loop"], "and not 'model_ema'"),
-        (CHECKPOINTS["Lightning"], "left out loss.weight"),
-        ({n.replace("fc.", "fc.0."): t for n, t in STATE.items()}, "fc for its one linear layer"),
-    ],
-)
-def test_what_is_passed_over_is_logged(saved, caplog, content, logged):
-    caplog.set_level("INFO", "monitor")
-    new_encoder(small, weights=saved(content))
-    assert logged in caplog.text
-
-
-class WritesAFile:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return shutil.copy, (__file__, self.path)
-
-
-def test_code_in_a_checkpoint_is_not_run(saved, tmp_path):
-    file = saved({"state_dict": STATE, "callback": WritesAFile(tmp_path / "ran")})
-    assert new_encoder(small, weights=file).class_count == 5
-    assert not (tmp_path / "ran").exists()
-    torch.load(file, weights_only=False)
-    assert (tmp_path / "ran").exists()
 
 
 def with_sigmoid():
@@ -150,6 +67,111 @@ def test_weights_for_greyscale_get_one_channel(saved, caplog):
     )
 
 
+def assert_loads_and_pins(model, name, weights, folder, side=32, **options):
+    """The file gives the model's outputs, and so does the copy that a baseline keeps."""
+    batch = torch.randn(2, 3, side, side)
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            layer.momentum = 1
+    with torch.no_grad():
+        model.train()(torch.randn(8, 3, side, side))
+        expected = first_tensor(model.eval()(batch))
+    torch.save(weights(model.state_dict()), folder / "saved.pth")
+
+    model_format = format_of(name).with_options(LoadOptions(**options))
+    loaded = model_format.load(name, folder / "saved.pth")
+    model_format.pin(name, loaded, folder)
+    pinned = model_format.load_pinned(name, folder)
+    assert pinned.weights_digest == loaded.weights_digest
+    for each in (loaded, pinned):
+        torch.testing.assert_close(first_tensor(each.module(batch)), expected, atol=1e-3, rtol=1e-3)
+    return loaded
+
+
+def in_data_parallel(state):
+    return {f"module.{name}": tensor for name, tensor in state.items()}
+
+
+def two_layer_classifier():
+    """A network whose head is a block, as that of MobileNetV3 is."""
+    model = small()
+    model.fc = nn.Sequential(nn.Linear(6, 8), nn.Hardswish(), nn.Dropout(), nn.Linear(8, 3))
+    return model
+
+
+def hidden(*between):
+    return nn.Sequential(nn.Linear(6, 5), *between, nn.Linear(5, 2))
+
+
+NAMED_LAYERS = OrderedDict(z=nn.Linear(6, 5), relu=nn.ReLU(), a=nn.Linear(5, 2))
+HEADS = {
+    "one layer for a block": (two_layer_classifier, "fc", nn.Linear(6, 2), None),
+    "a narrower block": (two_layer_classifier, "fc", hidden(nn.Hardswish(), nn.Dropout()), None),
+    "another activation": (two_layer_classifier, "fc", hidden(nn.ReLU(), nn.Dropout()), "relu"),
+    "dropout in a block": (
+        two_layer_classifier,
+        "fc.3",
+        nn.Sequential(nn.Dropout(), nn.Linear(8, 2)),
+        None,
+    ),
+    "a block in a block": (
+        two_layer_classifier,
+        "fc.3",
+        nn.Sequential(nn.Linear(8, 4), nn.Tanh(), nn.Linear(4, 2)),
+        "tanh",
+    ),
+    "a hidden layer": (small, "fc", hidden(nn.GELU(), nn.Dropout()), "gelu"),
+    "a norm before": (small, "fc", hidden(nn.BatchNorm1d(5), nn.ReLU()), "relu"),
+    "a norm after": (small, "fc", hidden(nn.ReLU(), nn.LayerNorm(5)), "relu"),
+    "a norm first": (small, "fc", nn.Sequential(nn.BatchNorm1d(6), nn.Linear(6, 2)), None),
+    "named layers": (small, "fc", nn.Sequential(NAMED_LAYERS), "relu"),
+}
+
+
+@pytest.mark.parametrize(("build", "place", "head", "activation"), HEADS.values(), ids=HEADS)
+def test_the_head_is_built_as_the_file_has_it(tmp_path, build, place, head, activation):
+    model = build()
+    model.set_submodule(place, head)
+    name = f"{build.__module__}:{build.__name__}"
+    assert_loads_and_pins(model, name, in_data_parallel, tmp_path, head_activation=activation)
+
+
+def test_a_head_beside_its_backbone_is_the_head(tmp_path):
+    backbone = small()
+    backbone.fc = nn.Identity()
+    model = nn.Sequential(OrderedDict(backbone=backbone, head=nn.Linear(6, 2)))
+    assert_loads_and_pins(model, "tests.encoding.helpers:small", dict, tmp_path)
+
+
+def test_what_lies_between_the_layers_of_a_head_is_not_guessed(saved):
+    model = small()
+    model.fc = hidden(nn.ReLU())
+    with pytest.raises(InputError, match=r"several layers \(fc.0, fc.2\).*--head-activation"):
+        new_encoder(small, weights=saved(model.state_dict()))
+
+
+def test_one_linear_layer_may_replace_mobilenets_classifier(tmp_path):
+    model = torchvision.models.mobilenet_v2()
+    model.classifier = nn.Linear(1280, 3)
+    assert_loads_and_pins(model, "torchvision:mobilenet_v2", dict, tmp_path)
+
+
+def test_googlenet_has_its_auxiliary_heads_under_any_prefix(tmp_path, caplog):
+    model = torchvision.models.googlenet(num_classes=3, transform_input=True, init_weights=False)
+    assert_loads_and_pins(model, "torchvision:googlenet", in_data_parallel, tmp_path)
+    assert "assuming that googlenet has transform_input=True" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "size"),
+    [({"img_size": 48, "global_pool": "avg"}, None), ({"img_size": 48}, (48, 48))],
+)
+def test_a_vision_transformer_is_built_for_the_size_of_its_weights(tmp_path, arguments, size):
+    model = timm.create_model("test_vit", num_classes=3, **arguments)
+    loaded = assert_loads_and_pins(model, "timm:test_vit", dict, tmp_path, side=48, size=size)
+    assert loaded.preprocessing["size"] == (48, 48)
+
+
 LABELS = {"id2label": {0: "car", 1: "truck"}}
 
 
@@ -178,14 +200,21 @@ def publish(tmp_path):
 
 
 @pytest.mark.parametrize(("build", "kernels"), [(vit, 0), (resnet, 8)])
-def test_a_hugging_face_classifier_agrees_with_its_own_pipeline(publish, build, kernels):
-    model, processor = build()
-    encoder = new_encoder(publish(model, processor), size=None)
-    library_inputs = processor(IMAGES, return_tensors="pt").pixel_values
-    assert (model_inputs(encoder) - library_inputs).abs().max() < 0.04  # two levels of 255
-    expected = model.eval()(model_inputs(encoder)).logits.softmax(dim=1).detach()
-    assert np.allclose(probabilities(encoder), expected, atol=1e-5)
+def test_a_hugging_face_classifier_has_its_class_names_and_kernels(publish, build, kernels):
+    encoder = new_encoder(publish(*build()), size=None)
     assert (encoder.model.classes, encoder.kernel_count) == (["car", "truck"], kernels)
+
+
+@pytest.mark.parametrize("prefix", ["module.", "model.", "vit."])
+def test_hugging_face_weights_may_have_a_prefix_and_another_head(publish, tmp_path, prefix):
+    model, _ = vit()
+    name = publish(model)
+    model.classifier = nn.Sequential(nn.Linear(8, 5), nn.ReLU(), nn.Linear(5, 3))
+
+    def wrapped(state):
+        return {"state_dict": {prefix + name: tensor for name, tensor in state.items()}}
+
+    assert_loads_and_pins(model, name, wrapped, tmp_path, head_activation="relu")
 
 
 def test_a_hugging_face_configuration_can_declare_independent_labels(publish):

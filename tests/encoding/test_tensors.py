@@ -6,6 +6,7 @@ from connectors.errors import BadRecordError
 from connectors.payloads.images import to_image
 from connectors.record import Position, Record, Tensor
 from monitor.data.encoder_spec import Preprocessing
+from monitor.encoding.decode import picture
 from monitor.encoding.encoder import Encoder
 from monitor.encoding.preprocess import ASSUMED
 from monitor.encoding.tensors import likely_scale, to_levels
@@ -106,3 +107,27 @@ def test_a_preprocessed_tensor_is_not_cropped_again_nor_measured_against_origina
     ).observations
     assert np.allclose(observations.embeddings, originals.embeddings, atol=1e-3)
     assert np.isnan(observations.properties).all()
+
+
+def picture_of(values, **changes):
+    record = Record(Position("", 0, 0), id="tensor", image=Tensor(values))
+    return picture(record, IMAGENET.model_copy(update=changes)).image
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_a_tensor_of_more_than_8_bits_needs_its_range(dtype):
+    ten_bits = np.rint(NOISE * (1023 / 255)).astype(dtype)
+    assert np.array_equal(picture_of(ten_bits, pixel_range=(0, 1023)), NOISE)
+    assert np.array_equal(picture_of(NOISE / 255, pixel_range=(0, 1023)), NOISE)
+    with pytest.raises(BadRecordError, match="--pixel-range"):
+        picture_of(ten_bits)
+
+
+def test_the_input_of_a_model_that_takes_blue_first_is_turned_back():
+    normalised = (NOISE / 255 - IMAGENET.mean) / IMAGENET.std
+    assert np.array_equal(picture_of(normalised[:, :, ::-1], bgr=True), NOISE)
+
+
+def test_a_tensor_with_too_long_a_side_is_refused():
+    with pytest.raises(BadRecordError, match="a side may have at most 65,535 pixels"):
+        picture_of(np.zeros((1, 65536, 3), np.uint8))

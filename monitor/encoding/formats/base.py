@@ -5,11 +5,13 @@ and that sets `FORMAT` to an instance. `registry` finds it there. Import the for
 the method that needs it, so that users of other formats need not have it.
 """
 
+import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import nn
@@ -18,6 +20,24 @@ from connectors.errors import InputError
 from monitor.encoding.model import Model
 from monitor.encoding.state_dict import State, read_weights
 from monitor.encoding.weights import digest, load_weights, write_weights
+
+
+class LoadOptions(NamedTuple):
+    """The flags that say which weights to take from a file, and what architecture they are for.
+
+    Attributes
+    ----------
+    weights_key
+        The checkpoint's entry that holds the weights.
+    head_activation
+        The function between the layers of a head that has several.
+    size
+        The height and width of the input, which a vision transformer is built for.
+    """
+
+    weights_key: str | None = None
+    head_activation: str | None = None
+    size: tuple[int, int] | None = None
 
 
 class ModelFormat(ABC):
@@ -35,12 +55,21 @@ class ModelFormat(ABC):
         Whether a name is the path of one file that holds the whole model, with its weights.
     is_fallback
         Whether the format takes only the names that no other format matches.
+    options
+        What `load` and `load_pinned` heed. A file that holds a whole model needs none.
     """
 
     usage: str
     pinned_file: str
     is_file = False
     is_fallback = False
+    options = LoadOptions()
+
+    def with_options(self, options: LoadOptions) -> Self:
+        """A copy of the format that loads with these options."""
+        model_format = copy.copy(self)
+        model_format.options = options
+        return model_format
 
     @abstractmethod
     def matches(self, name: str) -> bool:
@@ -123,11 +152,11 @@ class StateDictFormat(ModelFormat):
         return name.startswith(self.prefix) and name != self.prefix
 
     def load(self, name: str, weights: Path | None) -> Model:
-        state = read_weights(weights) if weights else None
+        state = read_weights(weights, self.options.weights_key) if weights else None
         with building(name):
             module, preprocessing = self.build(name.removeprefix(self.prefix), state)
         if weights and state is not None:
-            load_weights(module, state, source=weights)
+            load_weights(module, state, weights, self.options.head_activation)
         return frozen_model(module, preprocessing)
 
     def pin(self, name: str, model: Model, folder: Path) -> None:
@@ -151,6 +180,22 @@ def building(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # A factory is the user's code, and hubs fail in their own ways.
         raise InputError(f"cannot load the model {name}: {type(error).__name__}: {error}") from None
+
+
+def trained_size(module: nn.Module, state: State | None, size: tuple[int, int]) -> tuple[int, int]:
+    """The input size that the saved position embedding was made for. The module's is for `size`."""
+    saved_counts = _position_counts(state or {})
+    own_counts = _position_counts(module.state_dict())
+    if not (saved_counts and own_counts) or saved_counts[0] == own_counts[0]:
+        return size
+    # The positions are a square grid, and a few tokens that the root's rounding drops.
+    side = size[0] * math.isqrt(saved_counts[0]) // math.isqrt(own_counts[0])
+    return side, side
+
+
+def _position_counts(state: State) -> list[int]:
+    names = [name for name in state if name.endswith(("pos_embed", "pos_embedding"))]
+    return [state[name].shape[1] for name in names if state[name].ndim == 3]
 
 
 def frozen_model(module: nn.Module, preprocessing: dict[str, Any]) -> Model:

@@ -32,7 +32,7 @@ class FactoryFormat(StateDictFormat):
         module = factory()
         if not isinstance(module, nn.Module):
             raise TypeError(f"it returned a {type(module).__name__}, not a torch.nn.Module")
-        return module, timm_preprocessing(module)
+        return module, timm_preprocessing(module, self.options.size)
 
     def weights_origin(self, name: str) -> str:
         return FROM_CODE

@@ -4,21 +4,27 @@ Every call passes `trust_remote_code=False`, so code that comes with a model is 
 about on the terminal.
 """
 
+import json
 import math
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+import torch
 from PIL import Image
 
 from connectors.errors import InputError
-from monitor.encoding.formats.base import ModelFormat, building, frozen_model
+from monitor.data.encoder_spec import Interpolation, LibraryTransform
+from monitor.encoding.formats.base import LoadOptions, ModelFormat, building, frozen_model
+from monitor.encoding.formats.timm import data_config_preprocessing
 from monitor.encoding.model import Model
-from monitor.encoding.state_dict import State, read_weights
-from monitor.encoding.weights import write_weights
+from monitor.encoding.state_dict import WRAPPERS, State, read_weights
+from monitor.encoding.weights import load_weights, several_models, write_weights
 
 PREFIX = "hf:"
 CONFIG_FILE = "config.json"
+HEAD = "classifier."
 # From this size on, ConvNeXt's processor, which ResNets share, stretches and does not crop.
 STRETCHED_FROM = 384
 
@@ -34,9 +40,8 @@ class HuggingFaceFormat(ModelFormat):
 
     def load(self, name: str, weights: Path | None) -> Model:
         location = name.removeprefix(PREFIX)
-        state = read_weights(weights) if weights else None
         with building(name):
-            module = _classifier(location, config_location=location, state=state)
+            module = _classifier(location, location, weights, self.options)
             preprocessing = _preprocessing(location)
         return _model(module, preprocessing)
 
@@ -47,9 +52,9 @@ class HuggingFaceFormat(ModelFormat):
 
     def load_pinned(self, name: str, folder: Path, weights: Path | None = None) -> Model:
         location = name.removeprefix(PREFIX)
-        state = read_weights(weights or folder / self.pinned_file)
+        weights = weights or folder / self.pinned_file
         with building(name):
-            module = _classifier(location, config_location=folder / CONFIG_FILE, state=state)
+            module = _classifier(location, folder / CONFIG_FILE, weights, self.options)
         return _model(module, preprocessing={})
 
     def weights_origin(self, name: str) -> str | None:
@@ -86,15 +91,14 @@ def _transformers() -> Any:
     return transformers
 
 
-def _classifier(location: str, config_location: str | Path, state: State | None) -> Any:
-    """Build the classifier with the weights in `state`, or else with those at `location`."""
+def _classifier(
+    location: str, config_location: str | Path, weights: Path | None, options: LoadOptions
+) -> Any:
+    """Build the classifier with these weights, or else with those at `location`."""
     config = _transformers().AutoConfig.from_pretrained(config_location, trust_remote_code=False)
     model_class = _classifier_class(location, config)
-    if state:
-        _match_class_count(config, state)
-        module, report = model_class.from_pretrained(
-            None, config=config, state_dict=dict(state), output_loading_info=True
-        )
+    if weights:
+        module, report = _from_weights(model_class, config, weights, options)
     else:
         module, report = model_class.from_pretrained(
             location, config=config, weights_only=True, output_loading_info=True
@@ -123,6 +127,54 @@ def _classifier_class(location: str, config: Any) -> Any:
     return found[0]
 
 
+def _from_weights(
+    model_class: Any, config: Any, weights: Path, options: LoadOptions
+) -> tuple[Any, dict[str, Any]]:
+    """The classifier with the file's weights and head, and transformers' report on loading it."""
+    state = read_weights(weights, options.weights_key)
+    state = _without_prefix(state, model_class.base_model_prefix, weights)
+    _match_class_count(config, state)
+    with torch.device("meta"):
+        own_head = _head_of(model_class(config).state_dict())
+    saved_head = _head_of(state)
+    has_other_head = not saved_head.keys() <= own_head.keys()
+    if has_other_head:
+        # transformers loads only a head of the architecture's form, so that one is left blank.
+        blank_head = {name: torch.zeros(tensor.shape) for name, tensor in own_head.items()}
+        state = _without_head(state) | blank_head
+
+    module, report = model_class.from_pretrained(
+        None, config=config, state_dict=dict(state), output_loading_info=True
+    )
+    if has_other_head:
+        state = _without_head(module.state_dict()) | saved_head
+        load_weights(module, state, weights, options.head_activation)
+    return module, report
+
+
+def _head_of(state: State) -> dict[str, torch.Tensor]:
+    return {name: tensor for name, tensor in state.items() if name.startswith(HEAD)}
+
+
+def _without_head(state: State) -> dict[str, torch.Tensor]:
+    return {name: tensor for name, tensor in state.items() if not name.startswith(HEAD)}
+
+
+def _without_prefix(state: State, backbone: str, source: Path) -> State:
+    """Take off what a wrapper put before the name of the model's backbone, or else of its head."""
+    state = {WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
+    counts: Counter[str] = Counter()
+    for part in (f".{backbone}.", f".{HEAD}"):
+        names = [f".{name}" for name in state if part in f".{name}"]
+        counts = counts or Counter(name.rpartition(part)[0][1:] for name in names)
+    keys = [key for key, count in counts.items() if count == max(counts.values())]
+    if not keys or "" in keys:
+        return state
+    if len(keys) > 1:
+        raise several_models(source, keys)
+    return {name.removeprefix(f"{keys[0]}."): tensor for name, tensor in state.items()}
+
+
 def _match_class_count(config: Any, state: State) -> None:
     """Give the configuration as many classes as the head in the weights has."""
     heads = [tensor for key, tensor in state.items() if "classifier" in key and tensor.ndim == 2]
@@ -131,15 +183,23 @@ def _match_class_count(config: Any, state: State) -> None:
 
 
 def _preprocessing(location: str) -> dict[str, Any]:
-    """The fields of `Preprocessing` that the model's image processor declares."""
+    """The model's image processor, and the fields of `Preprocessing` that may do the same."""
     processors = _transformers().AutoImageProcessor
     try:
-        processor = processors.from_pretrained(location, trust_remote_code=False).to_dict()
+        processor = processors.from_pretrained(location, trust_remote_code=False)
     except OSError:  # A fine-tuned model is often saved without its processor.
         return {}
-    preprocessing = _geometry(processor) | _normalisation(processor)
-    if processor.get("resample") is not None:
-        preprocessing["interpolation"] = Image.Resampling(processor["resample"]).name.lower()
+    config = json.loads(processor.to_json_string())
+    if "data_config" in config:  # The processor wraps timm's transform.
+        return data_config_preprocessing(config["data_config"])
+
+    config["image_processor_type"] = type(processor).__name__
+    transform = LibraryTransform(library="transformers", config=json.dumps(config))
+    preprocessing = _geometry(config) | _normalisation(config) | {"transform": transform}
+    if config.get("resample") is not None:
+        interpolation = Image.Resampling(config["resample"]).name.lower()
+        if interpolation in get_args(Interpolation):
+            preprocessing["interpolation"] = interpolation
     return preprocessing
 
 

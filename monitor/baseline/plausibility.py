@@ -1,0 +1,188 @@
+"""The warnings of `fit` about a reference that suggests a mistake in the model or the flags."""
+
+import logging
+import shlex
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import binom
+from sklearn.metrics import cohen_kappa_score
+
+from connectors.record import Record
+from monitor.data.encoder_spec import Preprocessing
+from monitor.drift.constants import MIN_EXAMPLES
+from monitor.encoding.bit_depth import PixelRange
+from monitor.encoding.decode import extremes_if_deep, picture
+from monitor.faults.harm import beats_chance
+
+log = logging.getLogger(__name__)
+
+# Cohen's kappa below this is customarily called slight agreement.
+MIN_KAPPA = 0.2
+# Another order of the classes is proposed if chance would favour it so clearly this rarely.
+ORDER_P_VALUE = 0.001
+# A longer list of classes is described, and not printed.
+MAX_PRINTED_CLASSES = 50
+# Images use a sliver of their range if they span at most these levels of 255, as 14 bits of 16 do.
+SLIVER_LEVELS = 64
+# A stated range is too narrow if most images span this many times as much.
+MAX_EXCESS = 2
+
+
+def question_predictions(
+    probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str]
+) -> None:
+    """Log a warning if the classifier always gives one answer, or seldom the labelled one.
+
+    Parameters
+    ----------
+    probabilities
+        A row for each image of the reference.
+    labels
+        The number of each image's true class. A negative one is unknown.
+    classes
+        The names of the classifier's outputs.
+    """
+    if len(classes) < 2:
+        return
+    predictions = probabilities.argmax(axis=1)
+    is_labelled = labels >= 0
+    has_labels = is_labelled.sum() >= MIN_EXAMPLES
+    if has_labels:
+        _question_accuracy(probabilities[is_labelled], labels[is_labelled], classes)
+
+    is_confirmed = has_labels and np.all(labels[is_labelled] == predictions[0])
+    if np.all(predictions == predictions[0]) and not is_confirmed:
+        log.warning(
+            "the classifier predicts one class, %r, for all %d images. Unless they are all of that "
+            "class, check --weights, --size, --mean and --std",
+            classes[predictions[0]],
+            len(predictions),
+        )
+
+
+def question_pixels(records: Sequence[Record], preprocessing: Preprocessing) -> None:
+    """Log a warning if some images of the reference use a sliver of their range, or exceed it."""
+    values = []  # the extremes of each image of more than 8 bits
+    levels = []  # the extremes of each image in 8 bits
+    for record in records:
+        decoded = picture(record, preprocessing)
+        pixels = np.asarray(decoded.image)
+        levels.append((pixels.min(), pixels.max()))
+        # A tensor on one of the scales of --tensors has 8 bits.
+        values.append(None if decoded.scale else extremes_if_deep(record))
+
+    deep_rows = [row for row, extremes in enumerate(values) if extremes]
+    if deep_rows:
+        deep_values = np.array([values[row] for row in deep_rows])
+        _question_depth(deep_values, np.array(levels)[deep_rows], preprocessing.pixel_range)
+    elif levels and np.ptp(levels) <= SLIVER_LEVELS:
+        log.warning(
+            "the images use only the levels from %d to %d of 255, so the model sees little in "
+            "them. Check that they were saved as the service's model gets them",
+            np.min(levels),
+            np.max(levels),
+        )
+
+
+def _question_accuracy(
+    probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str]
+) -> None:
+    predictions = probabilities.argmax(axis=1)
+    accuracy = np.mean(predictions == labels)
+    if len(np.unique(labels)) == 1:
+        # Agreement beyond chance is not defined for one class.
+        is_better_than_chance = accuracy > 1 / len(classes)
+        is_near_chance = False
+    else:
+        is_better_than_chance = beats_chance(probabilities, labels)
+        is_near_chance = cohen_kappa_score(labels, predictions) < MIN_KAPPA
+    finding = f"the classifier is right on {accuracy:.0%} of the labelled images"
+    if not is_better_than_chance:
+        finding += ", which is no better than chance"
+    elif is_near_chance:
+        finding += ", which is little better than chance"
+
+    text_order = np.argsort(classes)
+    order = _better_order(predictions, labels, text_order)
+    if order is not None:
+        names = shlex.quote(",".join(classes[number] for number in order))
+        if len(classes) > MAX_PRINTED_CLASSES:
+            is_text_order = np.array_equal(order, text_order)
+            names = "sorted as text" if is_text_order else "in the order of its outputs"
+        log.warning(
+            "%s. It would be right on %.0f%% if its outputs were in another order; if they are, "
+            "give --classes %s",
+            finding,
+            100 * np.mean(order[predictions] == labels),
+            names,
+        )
+    elif is_near_chance or not is_better_than_chance:
+        log.warning(
+            "%s. Check that --classes names its outputs in their order, and check the weights",
+            finding,
+        )
+
+
+def _better_order(
+    predictions: np.ndarray, labels: np.ndarray, text_order: np.ndarray
+) -> np.ndarray | None:
+    """The class of each output, if another order than the given one clearly fits the labels better.
+
+    The candidates are the order of the names as text, in which loaders number class folders, and
+    the best assignment. An assignment is learned on half of the images and judged on the others.
+    """
+    n_classes = len(text_order)
+    best = _best_assignment(predictions, labels, n_classes)
+    reassigned = np.empty_like(predictions)
+    in_first_half = np.random.default_rng(0).random(len(labels)) < 0.5
+    for half in (in_first_half, ~in_first_half):
+        learned = _best_assignment(predictions[~half], labels[~half], n_classes)
+        reassigned[half] = learned[predictions[half]]
+
+    was_right = predictions == labels
+    candidates = [(text_order, text_order[predictions] == labels), (best, reassigned == labels)]
+    order, is_right = max(candidates, key=lambda candidate: candidate[1].sum())
+    # This is McNemar's exact test.
+    n_gained = np.sum(is_right & ~was_right)
+    n_lost = np.sum(was_right & ~is_right)
+    is_clear = binom.sf(n_gained - 1, n_gained + n_lost, 0.5) < ORDER_P_VALUE
+    # No order mends a classifier that merely gives one answer to most images.
+    is_informative = len(np.unique(labels)) > 1 and is_clear
+    if is_informative and cohen_kappa_score(labels, order[predictions]) >= MIN_KAPPA:
+        return order
+    return None
+
+
+def _best_assignment(predictions: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """The class of each output under which most predictions are right, with the fewest changes."""
+    seen, numbers = np.unique([predictions, labels], return_inverse=True)
+    agreements = np.eye(len(seen)) / (len(seen) + 1)
+    np.add.at(agreements, tuple(numbers.reshape(2, -1)), 1)
+    _, columns = linear_sum_assignment(agreements, maximize=True)
+    order = np.arange(n_classes)
+    order[seen] = seen[columns]
+    return order
+
+
+def _question_depth(values: np.ndarray, levels: np.ndarray, stated: PixelRange | None) -> None:
+    """Warn by the lowest and highest value of each deep image, and by the same in 8 bits."""
+    finding = f"the images' values run from {values.min():g} to {values.max():g}"
+    is_sliver = np.ptp(levels) <= SLIVER_LEVELS
+    if stated:
+        black, white = stated
+        is_clipped = np.median(np.ptp(values, axis=1)) >= MAX_EXCESS * (white - black)
+        if is_sliver or is_clipped:
+            log.warning("%s, which does not fit --pixel-range %g,%g", finding, black, white)
+    elif is_sliver:
+        n_bits = int(max(values.max(), 1)).bit_length()
+        is_offset = values.min() > np.ptp(values)
+        suggestion = (values.min(), values.max()) if is_offset else (0, 2**n_bits - 1)
+        log.warning(
+            "%s, a sliver of the range of their 16-bit or floating-point files, so the model sees "
+            "them nearly blank. Give the values that the service takes for black and white, such "
+            "as --pixel-range %g,%g",
+            finding,
+            *suggestion,
+        )

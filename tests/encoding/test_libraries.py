@@ -1,5 +1,6 @@
 """A model gives the probabilities that it gives with its own library's preprocessing."""
 
+import json
 import shutil
 
 import numpy as np
@@ -8,7 +9,7 @@ import timm
 import torch
 import transformers as hf
 from PIL import Image
-from timm.models._hub import save_for_hf
+from safetensors.torch import save_file
 from torch import nn
 
 from connectors.errors import InputError
@@ -225,5 +226,8 @@ def test_a_hugging_face_wrapper_of_timm_has_timms_transform(tmp_path):
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     with torch.no_grad():
         expected = sensitive(model, torch.stack([transform(image) for image in IMAGES]))
-    save_for_hf(model, tmp_path, safe_serialization=True)
+    config = {"architecture": "test_resnet", "num_classes": 3}
+    config["pretrained_cfg"] = model.pretrained_cfg
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    save_file(model.state_dict(), tmp_path / "model.safetensors")
     assert gap(new_encoder(f"hf:{tmp_path}", size=None), expected) < TOLERANCE

@@ -96,9 +96,10 @@ def _classifier(
 ) -> Any:
     """Build the classifier with these weights, or else with those at `location`."""
     config = _transformers().AutoConfig.from_pretrained(config_location, trust_remote_code=False)
+    state = read_weights(weights, options.weights_key) if weights else None
     model_class = _classifier_class(location, config)
-    if weights:
-        module, report = _from_weights(model_class, config, weights, options)
+    if weights and state:
+        module, report = _from_state(model_class, config, state, weights, options.head_activation)
     else:
         module, report = model_class.from_pretrained(
             location, config=config, weights_only=True, output_loading_info=True
@@ -127,12 +128,11 @@ def _classifier_class(location: str, config: Any) -> Any:
     return found[0]
 
 
-def _from_weights(
-    model_class: Any, config: Any, weights: Path, options: LoadOptions
+def _from_state(
+    model_class: Any, config: Any, state: State, source: Path, head_activation: str | None
 ) -> tuple[Any, dict[str, Any]]:
-    """The classifier with the file's weights and head, and transformers' report on loading it."""
-    state = read_weights(weights, options.weights_key)
-    state = _without_prefix(state, model_class.base_model_prefix, weights)
+    """The classifier with these weights and their head, and transformers' report on loading it."""
+    state = _without_prefix(state, model_class.base_model_prefix, source)
     _match_class_count(config, state)
     with torch.device("meta"):
         own_head = _head_of(model_class(config).state_dict())
@@ -148,7 +148,7 @@ def _from_weights(
     )
     if has_other_head:
         state = _without_head(module.state_dict()) | saved_head
-        load_weights(module, state, weights, options.head_activation)
+        load_weights(module, state, source, head_activation)
     return module, report
 
 

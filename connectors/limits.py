@@ -4,6 +4,8 @@ MAX_RECORD_BYTES = 64 << 20
 # The images in one message.
 MAX_IMAGES = 4096
 MAX_PIXELS = 80_000_000
+# The pixels along one side. It is the most that a JPEG file can have.
+MAX_SIDE = 65_535
 MAX_CONCEPTS = 1000
 # The characters in an id, a key or a concept's name.
 MAX_NAME = 1024

@@ -74,7 +74,7 @@ def inherited(old: Path, given: dict[str, Any]) -> dict[str, Any]:
     if not dropped:
         _require_reference(old, stored, given)
     if "model" in given:
-        dropped.add("weights")
+        dropped |= {"weights", "weights_key", "head_activation"}
     _warn_of_versions(manifest.encoder, given)
     return {name: value for name, value in stored.items() if name not in dropped}
 
@@ -116,7 +116,7 @@ def _settings_of_format_1(manifest: Manifest) -> dict[str, Any]:
     spec = manifest.encoder
     assert spec.preprocessing
     assert spec.taps
-    return spec.preprocessing.model_dump() | {
+    return spec.preprocessing.model_dump(exclude_defaults=True) | {
         "model": spec.model,
         "layer": None if spec.taps.head else spec.taps.layer,
         "multi_label": spec.multi_label,

@@ -8,7 +8,7 @@ from monitor.baseline.baseline import Baseline
 from monitor.baseline.engine import match_engine
 from monitor.encoding.base import BaseEncoder
 from monitor.encoding.encoder import Encoder
-from monitor.encoding.formats.base import FROM_CODE
+from monitor.encoding.formats.base import FROM_CODE, LoadOptions, ModelFormat
 from monitor.encoding.formats.registry import find_format, format_of
 from monitor.encoding.state_dict import read_weights
 from monitor.encoding.weights import digest
@@ -45,7 +45,7 @@ def pinned_encoder(baseline: Baseline, settings: EngineSettings) -> Encoder:
     """
     spec = baseline.manifest.encoder
     check_weights(baseline, settings.weights)
-    model = format_of(spec.model).load_pinned(spec.model, baseline.folder)
+    model = _fitted_format(baseline).load_pinned(spec.model, baseline.folder)
     encoder = Encoder.from_spec(spec, model, settings)
     match_engine(baseline, encoder, settings)
     log.info("using %s", encoder)
@@ -103,12 +103,27 @@ def _digest_of_file(path: Path, baseline: Baseline) -> str | None:
     own_format = find_format(path.name)
     if own_format and own_format.is_file:
         return own_format.load(str(path), weights=None).weights_digest
-    if digest(read_weights(path)) == spec.weights_digest:
+    key = (baseline.manifest.settings or {}).get("weights_key")
+    try:
+        state = read_weights(path, key)
+    except InputError:  # The fitted weights may since have been saved alone.
+        key = None
+        state = read_weights(path)
+    if digest(state) == spec.weights_digest:
         return spec.weights_digest
 
     # A checkpoint's names may differ from the model's, and loading it translates them.
     try:
-        model = format_of(spec.model).load_pinned(spec.model, baseline.folder, weights=path)
+        model = _fitted_format(baseline, key).load_pinned(spec.model, baseline.folder, weights=path)
     except InputError:
         return None
     return model.weights_digest
+
+
+def _fitted_format(baseline: Baseline, weights_key: str | None = None) -> ModelFormat:
+    """The model's format, which builds the architecture as `fit` did."""
+    spec = baseline.manifest.encoder
+    assert spec.preprocessing
+    head_activation = (baseline.manifest.settings or {}).get("head_activation")
+    options = LoadOptions(weights_key, head_activation, spec.preprocessing.size)
+    return format_of(spec.model).with_options(options)

@@ -19,14 +19,11 @@ from monitor.baseline.baseline import (
     write_rehearsal,
     write_rules,
 )
-from monitor.baseline.expectations import (
-    describe_reference,
-    warn_of_implausible_labels,
-    warn_of_weaknesses,
-)
+from monitor.baseline.expectations import describe_reference, warn_of_weaknesses
 from monitor.baseline.inherit import settings_to_store
 from monitor.baseline.lens import new_lens
 from monitor.baseline.manifest import write_manifest
+from monitor.baseline.plausibility import question_pixels, question_predictions
 from monitor.baseline.probes import COUNT, ProbeSampler, write_probes
 from monitor.baseline.thumbnails import covering, write_thumbnails
 from monitor.data.encoder_spec import EncoderSpec
@@ -85,7 +82,9 @@ def main(settings: FitSettings) -> int:
 
         encoded = _encode_reference(source, encoder, lens_reader, settings)
         labels = Classes(classes).numbers(encoded.observations.labels)
-        warn_of_implausible_labels(encoded.observations.probabilities, labels)
+        question_predictions(encoded.observations.probabilities, labels, classes)
+        if encoded.spec.preprocessing:
+            question_pixels(encoded.sample, encoded.spec.preprocessing)
         reference, calibration = _calibrate(encoded.observations, lens, settings)
         rules = ModelRules.fit(Annotations(rule_images(reference), attributes), classes, settings)
         rehearsal = _rehearse(encoded, encoder, classes) if settings.rehearse else None

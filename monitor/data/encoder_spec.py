@@ -14,6 +14,24 @@ Precision = Literal["fp32", "bf16", "fp16"]
 Decoder = Literal["pillow", "device"]
 
 
+class LibraryTransform(BaseModel):
+    """The preprocessing of a model's own library.
+
+    Attributes
+    ----------
+    library, config
+        The library's name, and the settings of its transform in JSON.
+    differs_by_rounding
+        Whether driftwhy's own scaling gives the same pixels, apart from rounding.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    library: Literal["timm", "torchvision", "transformers"]
+    config: str
+    differs_by_rounding: bool = False
+
+
 class Preprocessing(BaseModel):
     """How an image becomes a model's input: it is scaled, cropped at the centre and normalised.
 
@@ -27,6 +45,12 @@ class Preprocessing(BaseModel):
         The filter for scaling.
     mean, std
         The normalisation of each channel, for pixels from 0 to 1. One value means greyscale.
+    bgr
+        Whether the channels are reversed after the normalisation, so that blue is first.
+    transform
+        If it is set, it scales and crops in place of `resize` and `interpolation`.
+    pixel_range
+        The values of black and white in images of more than 8 bits. None means their full range.
 
     Examples
     --------
@@ -41,17 +65,35 @@ class Preprocessing(BaseModel):
     interpolation: Interpolation
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    bgr: bool = False
+    transform: LibraryTransform | None = None
+    pixel_range: tuple[float, float] | None = None
 
     @property
     def channels(self) -> int:
         return len(self.mean)
+
+    @property
+    def needs_library(self) -> bool:
+        """Whether `resize` and `interpolation` would give other pixels than `transform` does."""
+        return self.transform is not None and not self.transform.differs_by_rounding
+
+    def without_transform(self) -> "Preprocessing":
+        return self.model_copy(update={"transform": None})
 
     def __str__(self) -> str:
         scaling = f"resize to {self.resize}, crop" if self.resize else "stretch to"
         height, width = self.size
         mean = ",".join(f"{value:g}" for value in self.mean)
         std = ",".join(f"{value:g}" for value in self.std)
-        return f"{scaling} {height}×{width}, {self.interpolation}, mean {mean}, std {std}"
+        steps = [f"{scaling} {height}×{width}", self.interpolation, f"mean {mean}", f"std {std}"]
+        if self.transform and self.needs_library:
+            steps[:2] = [f"scale to {height}×{width} with {self.transform.library}"]
+        if self.pixel_range:
+            steps.insert(0, "pixels from {:g} to {:g}".format(*self.pixel_range))
+        if self.bgr:
+            steps.append("blue first")
+        return ", ".join(steps)
 
 
 class Taps(BaseModel):
@@ -74,6 +116,13 @@ class Taps(BaseModel):
 def _without_format_1_prefix(engine: object) -> str:
     """Format 1 wrote "eager-fp32"."""
     return str(engine).removeprefix("eager-")
+
+
+def _without_rounding(value: object) -> object:
+    """A field of a spec, without a library's transform that is too slight to look like drift."""
+    if isinstance(value, Preprocessing) and not value.needs_library:
+        return value.without_transform()
+    return value
 
 
 class EncoderSpec(BaseModel):
@@ -128,8 +177,8 @@ class EncoderSpec(BaseModel):
             "multi_label": "--multi-label",
         }
         for field, label in label_of_field.items():
-            expected = getattr(self, field)
-            actual = getattr(other, field)
+            expected = _without_rounding(getattr(self, field))
+            actual = _without_rounding(getattr(other, field))
             if actual != expected:
                 return f"{label} ({actual} against {expected})"
         if self.version and other.version and self.version != other.version:

@@ -66,12 +66,11 @@ def _precisions(
 def _decoders(
     settings: EngineSettings, device: torch.device, preprocessing: Preprocessing
 ) -> list[Decoder]:
-    if preprocessing.interpolation not in INTERPOLATIONS:
+    transform = preprocessing.transform if preprocessing.needs_library else None
+    scaling = transform.library if transform else preprocessing.interpolation
+    if scaling not in INTERPOLATIONS:
         if settings.decoder == "device":
-            raise InputError(
-                f"--decoder device cannot scale with {preprocessing.interpolation}; use "
-                "--decoder pillow"
-            )
+            raise InputError(f"--decoder device cannot scale with {scaling}; use --decoder pillow")
         return ["pillow"]
     if settings.decoder != "auto":
         return [settings.decoder]

@@ -17,6 +17,7 @@ from monitor.encoding.decode import Picture, picture
 from monitor.encoding.device import Decoded, decode_on
 from monitor.encoding.engine import Engine, choose_device
 from monitor.encoding.feature_maps import FeatureMapper
+from monitor.encoding.formats.base import LoadOptions
 from monitor.encoding.formats.registry import format_of
 from monitor.encoding.model import Model
 from monitor.encoding.preprocess import choose_preprocessing, to_pixels, upload
@@ -138,7 +139,9 @@ class Encoder(BaseEncoder):
     @classmethod
     def from_settings(cls, name: str, settings: ModelSettings) -> "Encoder":
         """Load the model that `name` stands for, and find its preprocessing and its taps."""
-        model_format = format_of(name)
+        size = (settings.size[0], settings.size[-1]) if settings.size else None
+        options = LoadOptions(settings.weights_key, settings.head_activation, size)
+        model_format = format_of(name).with_options(options)
         model = model_format.load(name, settings.weights)
         is_declared_multi_label = settings.multi_label or model.multi_label
         encoder = cls(
@@ -264,7 +267,7 @@ class Encoder(BaseEncoder):
 
     def _model_pixels(self, decoded: Picture) -> np.ndarray:
         if decoded.is_model_input:
-            without_crop = self.preprocessing.model_copy(update={"resize": 0})
+            without_crop = self.preprocessing.model_copy(update={"resize": 0, "transform": None})
             return to_pixels(decoded.image, without_crop)
         self._update_resized(decoded.image.size)
         return to_pixels(decoded.image, self.preprocessing)
@@ -276,7 +279,7 @@ class Encoder(BaseEncoder):
         width, height = size
         has_input_size = (height, width) == self.preprocessing.size
         keeps_scale = self.preprocessing.resize in (0, min(self.preprocessing.size))
-        if not (has_input_size and keeps_scale):
+        if self.preprocessing.needs_library or not (has_input_size and keeps_scale):
             self.spec = self.spec.model_copy(update={"resized": True})
 
 

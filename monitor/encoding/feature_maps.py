@@ -92,6 +92,8 @@ class FeatureMapper:
 
 def _model_input(image: Image.Image, preprocessing: Preprocessing) -> tuple[np.ndarray, Box]:
     """The pixels that the model reads, and their box in fractions of the image's sides."""
+    # A library's transform does not tell which part it keeps.
+    preprocessing = preprocessing.without_transform()
     # An image of the input's size may be a tensor that was cropped before it was sent.
     is_whole = not preprocessing.resize or (image.height, image.width) == preprocessing.size
     if is_whole:

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from connectors.errors import InputError
+from monitor.encoding.library import without_long_ends
 from monitor.encoding.tuning import has_native
 
 BATCH_SIZE = 16
@@ -62,6 +63,8 @@ class Lens:
     def embed_images(self, images: Iterable[Image.Image]) -> np.ndarray:
         """A unit vector for each image. Only one batch of images is held at a time."""
         parts = []
+        if getattr(self._processor.image_processor, "do_center_crop", False):
+            images = map(without_long_ends, images)
         for batch in _batched(images):
             inputs = self._processor(images=batch, return_tensors="pt")
             parts.append(self._embed(self._model.get_image_features, inputs))

@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, FiniteFloat, PositiveFloat, PositiveInt, model_validator
 
 from monitor.data.encoder_spec import Decoder, Interpolation, Precision
 from monitor.settings.base import (
@@ -21,6 +21,10 @@ from monitor.settings.kafka import IgnoreSettings, Lower, PayloadSettings
 InputSize = Annotated[
     list[PositiveInt], Listed, Field(min_length=1, max_length=2), Metavar("HEIGHT,WIDTH")
 ]
+PixelRange = Annotated[
+    list[FiniteFloat], Listed, Field(min_length=2, max_length=2), Metavar("BLACK,WHITE")
+]
+Activation = Literal["relu", "leaky_relu", "gelu", "silu", "hardswish", "tanh"]
 
 
 class EngineSettings(Settings):
@@ -49,6 +53,12 @@ class ModelSettings(EngineSettings):
     model: Annotated[str, Metavar("MODEL")] | None = None
     """Name the classifier as timm:NAME, torchvision:NAME, hf:NAME, MODULE:FACTORY or a .pt2
     file."""
+    weights_key: Annotated[str, Metavar("KEY")] | None = None
+    """Take the weights from this entry of the --weights file, such as model_ema, or take those
+    whose names have this prefix."""
+    head_activation: Annotated[Activation, Lower] | None = None
+    """Put this function after each hidden layer of a head that --weights has and the architecture
+    lacks."""
     multi_label: bool = False
     """Treat the model's outputs as independent yes/no labels, and not as classes of which exactly
     one holds."""
@@ -67,6 +77,17 @@ class ModelSettings(EngineSettings):
     model takes greyscale images."""
     std: Annotated[list[PositiveFloat], Listed, Metavar("R,G,B")] | None = None
     """Divide the pixels by these values, after --mean has been subtracted."""
+    pixel_range: PixelRange | None = None
+    """Take these values for black and white in images of more than 8 bits, such as 0,1023 for
+    10-bit data in 16-bit files. The default is the files' full range."""
+
+    @model_validator(mode="after")
+    def _has_usable_options(self) -> Self:
+        if (self.weights_key or self.head_activation) and not self.weights:
+            raise ValueError("--weights-key and --head-activation describe --weights; give it too")
+        if self.pixel_range and self.pixel_range[0] >= self.pixel_range[1]:
+            raise ValueError("--pixel-range needs a lower value first, as in 0,1023")
+        return self
 
 
 class TableSettings(IgnoreSettings):

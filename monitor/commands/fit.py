@@ -22,14 +22,11 @@ from monitor.baseline.baseline import (
     write_rehearsal,
     write_rules,
 )
-from monitor.baseline.expectations import (
-    describe_reference,
-    warn_of_implausible_labels,
-    warn_of_weaknesses,
-)
+from monitor.baseline.expectations import describe_reference, warn_of_weaknesses
 from monitor.baseline.inherit import settings_to_store
 from monitor.baseline.lens import new_lens
 from monitor.baseline.manifest import write_manifest
+from monitor.baseline.plausibility import question_pixels, question_predictions
 from monitor.baseline.probes import COUNT, write_probes
 from monitor.baseline.thumbnails import covering, write_thumbnails
 from monitor.data.encoder_spec import EncoderSpec
@@ -103,7 +100,9 @@ def fit(settings: FitSettings, source: Images | Encoded | None = None) -> tuple[
 
         encoded = _encode_reference(source, encoder, lens_reader, settings)
         labels = Classes(classes).numbers(encoded.observations.labels)
-        warn_of_implausible_labels(encoded.observations.probabilities, labels)
+        question_predictions(encoded.observations.probabilities, labels, classes)
+        if encoded.spec.preprocessing:
+            question_pixels(encoded.sample, encoded.spec.preprocessing)
         encode = partial(_encode_addition, encoder, lens_reader, settings)
         additions = to_add.observe(encoded.observations, encoded.spec, lens, encode)
         reference, calibration = _calibrate(encoded.observations, additions, lens, settings)

@@ -27,5 +27,5 @@ def naming(model: ModelLike | None, settings: Kind) -> Iterator[Kind]:
 
     with TemporaryDirectory() as folder:
         path = Path(folder, f"{type(model).__name__}.pt2")
-        preprocessing = export_module(model, settings, path)
-        yield settings.model_copy(update={"model": str(path)} | preprocessing)
+        export_module(model, settings, path)
+        yield settings.model_copy(update={"model": str(path)})

@@ -3,23 +3,24 @@
 import copy
 import warnings
 from pathlib import Path
-from typing import Any
 
 import torch
+from pydantic_core import to_json
 from torch import nn
 
 from connectors.errors import InputError
 from monitor.encoding.formats.base import frozen_model
+from monitor.encoding.formats.exported import DECLARED
 from monitor.encoding.formats.timm import timm_preprocessing
-from monitor.encoding.preprocess import choose_preprocessing
+from monitor.encoding.preprocess import ASSUMED
 from monitor.settings.inputs import ModelSettings
 
 # torch takes a batch of one for a constant.
 EXAMPLE_BATCH = 2
 
 
-def export_module(module: object, settings: ModelSettings, path: Path) -> dict[str, Any]:
-    """Write a copy of the module to a file, and return the settings of its preprocessing.
+def export_module(module: object, settings: ModelSettings, path: Path) -> None:
+    """Write a copy of the module to a file, with the preprocessing that it declares.
 
     The module itself keeps its device, its precision and its training mode.
     """
@@ -35,24 +36,19 @@ def export_module(module: object, settings: ModelSettings, path: Path) -> dict[s
         module = module.module
     assert isinstance(module, nn.Module)
 
-    model = frozen_model(copy.deepcopy(module), timm_preprocessing(module))
-    preprocessing = choose_preprocessing(model.preprocessing, model.greyscale, settings)
-    example = torch.zeros(EXAMPLE_BATCH, preprocessing.channels, *preprocessing.size)
+    size = (settings.size[0], settings.size[-1]) if settings.size else None
+    declared = timm_preprocessing(module, size)
+    model = frozen_model(copy.deepcopy(module), declared)
+    size = size or declared.get("size", ASSUMED["size"])
+    example = torch.zeros(EXAMPLE_BATCH, 1 if model.greyscale else 3, *size)
     try:
         with warnings.catch_warnings(action="ignore"):
             shapes = [{0: torch.export.Dim.AUTO}]
             program = torch.export.export(model.module, (example,), dynamic_shapes=shapes)
-            torch.export.save(program, path)
+            torch.export.save(program, path, extra_files={DECLARED: to_json(declared).decode()})
     except Exception as error:  # The module is the user's code.
         first_line = str(error).strip().partition("\n")[0]
         raise InputError(
             f"torch cannot export the module for images of shape {list(example.shape[1:])} "
             f"({first_line}); check --size, or name a function that builds it as MODULE:FACTORY"
         ) from None
-    return {
-        "size": list(preprocessing.size),
-        "resize": preprocessing.resize,
-        "interpolation": preprocessing.interpolation,
-        "mean": list(preprocessing.mean),
-        "std": list(preprocessing.std),
-    }

@@ -8,15 +8,19 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import timm
 import torch
 from PIL import Image
 from safetensors.torch import load_file
 
 import driftwhy as api
 from driftwhy._inputs import read_batch, read_rows
+from driftwhy._module import naming
 from monitor.demo import model
 from monitor.demo.scenes import write_scenes
 from monitor.encoding.decode import decode, picture
+from monitor.encoding.encoder import Encoder
+from monitor.settings.inputs import ModelSettings
 from tests import synthetic
 
 PREPROCESSING = {"size": 48, "mean": [0.5] * 3, "std": [0.25] * 3}
@@ -102,6 +106,17 @@ def test_a_live_module_is_left_as_it_is_and_its_baseline_needs_no_code(driftwhy,
     stream = [demo / "stream", "--table", demo / "stream.csv", "--json"]
     (incident,) = driftwhy("replay", baseline.path, *stream).json["incidents"]
     assert {suspect["concept"] for suspect in incident["antecedents"]} == {"night", "rain"}
+
+
+def test_a_live_timm_module_keeps_the_preprocessing_of_its_library():
+    module = timm.create_model("test_convnext", num_classes=3).eval()
+    image = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(module))
+    expected = module.forward_head(module.forward_features(transform(image)[None]), pre_logits=True)
+    with naming(module, ModelSettings(device="cpu")) as settings:
+        encoder = Encoder.from_settings(settings.model, settings)
+    actual = encoder.encode(list(read_batch([image], None, "auto").records)).observations
+    np.testing.assert_allclose(actual.embeddings, expected.detach(), atol=1e-4)
 
 
 def test_embeddings_need_no_model_and_no_folder():

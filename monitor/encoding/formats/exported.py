@@ -1,5 +1,6 @@
 """`FILE.pt2`: a program that `torch.export.save` wrote."""
 
+import json
 import re
 import shutil
 import warnings
@@ -14,12 +15,15 @@ from torch.export import ExportedProgram
 from torch.export.passes import move_to_device_pass
 
 from connectors.errors import InputError
+from monitor.data.encoder_spec import LibraryTransform
 from monitor.encoding.formats.base import ModelFormat
 from monitor.encoding.gpu import gpu_problem
 from monitor.encoding.model import BatchSizes, Model
 from monitor.encoding.weights import digest
 
 CPU = torch.device("cpu")
+# The entry of a file from the Python API that holds the preprocessing which its module declared.
+DECLARED = "driftwhy_preprocessing.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +59,10 @@ class ExportedFormat(ModelFormat):
         if not path.is_file():
             raise InputError(f"the model file {path} does not exist")
         _require_device_of_export(path)
+        extra_files = {DECLARED: ""}
         try:
             with warnings.catch_warnings(action="ignore"):
-                program = torch.export.load(path)
+                program = torch.export.load(path, extra_files=extra_files)
             batch, channels, *size = _input_shape(program)
             module = _module_on(program, CPU)
         except Exception as error:  # torch raises many kinds on a foreign file.
@@ -65,12 +70,16 @@ class ExportedFormat(ModelFormat):
                 f"cannot load {path} as an exported model that takes one batch of images: {error}"
             ) from None
 
-        has_fixed_size = all(isinstance(side, int) for side in size)
+        declared = json.loads(extra_files[DECLARED] or "{}")
+        if "transform" in declared:
+            declared["transform"] = LibraryTransform(**declared["transform"])
+        if all(isinstance(side, int) for side in size):
+            declared["size"] = tuple(size)
         return ExportedModel(
             program=program,
             module=module,
             weights_digest=digest(program.state_dict),
-            preprocessing={"size": size} if has_fixed_size else {},
+            preprocessing=declared,
             batch_sizes=_batch_sizes(program, batch),
             # Comparing a symbolic dimension with a number would constrain it.
             greyscale=str(channels) == "1",

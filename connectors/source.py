@@ -4,10 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from connectors.errors import InputError
+
 # A topic's name and the number of one of its partitions.
 Partition = tuple[str, int]
 # For each partition, the offset of the next message to read.
 Offsets = dict[Partition, int]
+# The id of each topic, by its name. A topic that is deleted and created again has a new id.
+TopicIds = dict[str, str]
+
+
+class SourceDownError(InputError):
+    """The broker does not answer. Unlike a refusal, this may pass."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,17 +59,26 @@ class Source(Protocol):
     """A live stream of messages that can be resumed from committed offsets.
 
     An implementation inherits from this class, so that mypy checks it and the contract test in
-    tests/connectors/test_sources.py finds it.
+    tests/connectors/test_sources.py finds it. Its constructor raises `SourceDownError` if the
+    broker does not answer.
 
     Notes
     -----
-    One thread calls `messages`, `commit` and `close`. Any thread may use the other members, which
-    must not block, because they answer health checks during an outage.
+    One thread calls `messages`, `acknowledge`, `commit` and `close`. Any thread may use the other
+    members, which must not block, because they answer health checks during an outage.
     """
 
     @property
     def start(self) -> Offsets:
         """The offsets at which reading began. A partition that is not listed began at 0."""
+
+    @property
+    def topic_ids(self) -> TopicIds:
+        """The ids of the topics to which the offsets refer. Only `acknowledge` changes one."""
+
+    @property
+    def note(self) -> str:
+        """The note of the last commit before this source was made, or an empty one."""
 
     @property
     def up(self) -> bool:
@@ -87,7 +104,15 @@ class Source(Protocol):
             If waiting cannot help, as when this user may not read the topic.
         """
 
-    def commit(self, offsets: Offsets, wait: bool = False) -> None:
+    def acknowledge(self, done: Offsets) -> None:
+        """Tell the source how far its messages have been dealt with. Call this between polls.
+
+        When a topic is created again, the source delivers nothing until `done` covers all that it
+        has delivered. This call then changes the topic's id, and reading goes on at the new
+        topic's beginning. The caller must drop its offsets of the old topic.
+        """
+
+    def commit(self, offsets: Offsets, wait: bool = False, note: str = "") -> None:
         """Tell the broker that all messages before these offsets have been dealt with.
 
         Partitions that this source does not read are ignored. A failure is logged and not raised,
@@ -99,6 +124,8 @@ class Source(Protocol):
             Where a new source with the same settings is to start.
         wait
             Whether to wait for the broker's answer, as is needed before `close`.
+        note
+            A short text for the broker to keep with the offsets.
         """
 
     def lag(self, done: Offsets) -> dict[str, int]:

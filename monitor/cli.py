@@ -23,6 +23,8 @@ from monitor.util import logs
 
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
+# As a shell reports a program that SIGPIPE has ended.
+EXIT_BROKEN_PIPE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,8 +38,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     Returns
     -------
     The exit status: 0 on success, 1 if `replay --fail-on-drift` found an incident, 2 on bad input
-    or settings, and 130 after Ctrl-C.
+    or settings, 130 after Ctrl-C, and 141 if the reader of its output has gone, as `head` does.
     """
+    try:
+        try:
+            return _main(argv)
+        finally:
+            print(end="", flush=True)
+    except BrokenPipeError:
+        # The interpreter flushes both streams as it exits, and would report the pipe again.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, sys.stdout.fileno())
+        os.dup2(nowhere, sys.stderr.fileno())
+        return EXIT_BROKEN_PIPE
+
+
+def _main(argv: Sequence[str] | None) -> int:
     flags = vars(build_parser().parse_args(argv))
     command = flags.pop("command")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -48,6 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         settings = resolve(COMMANDS[command], flags, os.environ)
         return _run(command, settings)
+    except BrokenPipeError:
+        raise
     except (InputError, OSError) as error:
         print(f"driftwhy {command}: {error}", file=sys.stderr)
         return EXIT_BAD_INPUT

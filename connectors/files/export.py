@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from connectors.record import Position
+from connectors.times import to_datetime
 
 HEADER = (
     "id",
@@ -89,7 +89,7 @@ def _cells(image: DriftedImage) -> dict[str, str]:
         "key": image.key,
     }
     if image.time is not None:
-        texts["time"] = datetime.fromtimestamp(image.time, UTC).isoformat()
+        texts["time"] = to_datetime(image.time).isoformat()
     position = image.position
     if position.topic:
         texts["topic"] = position.topic

@@ -3,19 +3,24 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 
-from kafka import TopicPartition
+from kafka import OffsetAndMetadata, TopicPartition
 
 from connectors.kafka.client import (
     REQUEST_TIMEOUT_MS,
-    TIMEOUT_MS,
     Cluster,
     commit_assigned,
+    ends_at,
+    last_note,
     merge_by_time,
+    read_committed,
 )
+from connectors.kafka.fetching import Fetched
 from connectors.kafka.gaps import GapDetector
 from connectors.kafka.offset_poller import OffsetPoller
-from connectors.source import Message, Offsets, Source
+from connectors.kafka.recreation import RecreationGuard
+from connectors.source import Message, Offsets, Source, SourceDownError, TopicIds
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +44,11 @@ class AssignedConsumer(Source):
         the group's offsets, or at its end if the group has none.
     stored
         The offsets of a checkpoint, from which to resume.
+    stored_ids
+        The ids of the topics of that checkpoint. A topic with another id is read whole.
+    started_at
+        The Unix time at which the process started. A topic's end means its end at that time, so
+        that nothing is missed while the process loads its model or waits for the brokers.
     """
 
     def __init__(
@@ -48,17 +58,39 @@ class AssignedConsumer(Source):
         group: str,
         from_beginning: bool,
         stored: Offsets,
+        stored_ids: TopicIds | None = None,
+        started_at: float | None = None,
     ) -> None:
         self._cluster = cluster
-        self._consumer = cluster.consumer(group)
-        self._assigned: list[TopicPartition] = []
-        self._poller = OffsetPoller(cluster, topics)
-        self._start = self._find_start(topics, from_beginning, stored)
+        self._group = group
+        with ExitStack() as on_failure, cluster.naming_errors():
+            self._poller = OffsetPoller(cluster, topics)
+            on_failure.callback(self._poller.close)
+            self._consumer = cluster.consumer(group)
+            on_failure.callback(self._consumer.close, timeout_ms=REQUEST_TIMEOUT_MS)
+            ends = ends_at(self._consumer, self._poller.ends, started_at)
+            commits = read_committed(self._consumer, sorted(ends))
+            on_failure.pop_all()
+        self._note = last_note(commits)
+        self._start = _find_start(topics, from_beginning, stored, commits, ends)
         self._gaps = GapDetector(self._consumer, self._start)
+        own_ids = {name: old for name, old in (stored_ids or {}).items() if name in topics}
+        self._guard = RecreationGuard(self._poller, own_ids)
+        self._assigned: list[TopicPartition] = []
+        if not self._guard.recreated:
+            self._assign(self._poller.ends)
 
     @property
     def start(self) -> Offsets:
         return self._start
+
+    @property
+    def topic_ids(self) -> TopicIds:
+        return self._guard.ids
+
+    @property
+    def note(self) -> str:
+        return self._note
 
     @property
     def up(self) -> bool:
@@ -73,18 +105,30 @@ class AssignedConsumer(Source):
         return self._gaps.expired
 
     def messages(self, wait_ms: int) -> list[Message]:
-        ends = self._poller.ends
-        if len(ends) > len(self._assigned):
-            self._assign(ends)
-        if not self._assigned:
-            time.sleep(wait_ms / 1000)
-            return []
-        fetched = self._cluster.poll(self._consumer, wait_ms)
+        fetched = self._guard.fetch(self._poll, wait_ms)
         self._gaps.update(fetched)
         return list(merge_by_time(fetched.values()))
 
-    def commit(self, offsets: Offsets, wait: bool = False) -> None:
-        commit_assigned(self._consumer, offsets, wait)
+    def acknowledge(self, done: Offsets) -> None:
+        if not self._guard.may_start_over(done):
+            return
+        # The old consumer holds messages and leaders of the old topic.
+        try:
+            consumer = self._cluster.consumer(self._group)
+        except SourceDownError:
+            return
+        self._consumer.close(timeout_ms=REQUEST_TIMEOUT_MS)
+        self._consumer = consumer
+        topics = sorted(self._guard.recreated)
+        n_unread = self._guard.count_unread(self._gaps.expected)
+        self._gaps.start_over(consumer, topics, n_unread)
+        self._start = {key: 0 if key[0] in topics else at for key, at in self._start.items()}
+        self._guard.start_over()
+        self._assigned = []
+        self._assign(self._poller.ends)
+
+    def commit(self, offsets: Offsets, wait: bool = False, note: str = "") -> None:
+        commit_assigned(self._consumer, self._guard.committable(offsets), wait, note)
 
     def lag(self, done: Offsets) -> dict[str, int]:
         return self._poller.lag(self._start | done)
@@ -93,25 +137,21 @@ class AssignedConsumer(Source):
         self._poller.close()
         self._consumer.close(timeout_ms=REQUEST_TIMEOUT_MS)
 
-    def _find_start(self, topics: Sequence[str], from_beginning: bool, stored: Offsets) -> Offsets:
-        # Every topic is listed, even one that does not exist yet, so that a restart resumes it.
-        start: Offsets = {(topic, 0): 0 for topic in topics}
-        for (topic, number), offset in stored.items():
-            if topic in topics:
-                start[topic, number] = offset
-        if from_beginning:
-            return start
-
-        resumed_topics = {topic for topic, _ in stored}
-        with self._cluster.naming_errors():
-            for partition, end in self._poller.ends.items():
-                if partition.topic not in resumed_topics:
-                    committed = self._consumer.committed(partition, timeout_ms=TIMEOUT_MS)
-                    start[partition] = end if committed is None else committed
-        return start
+    def _poll(self, wait_ms: int) -> Fetched:
+        self._assign(self._poller.ends)
+        if not self._assigned:
+            time.sleep(wait_ms / 1000)
+            return {}
+        return self._cluster.poll(self._consumer, wait_ms)
 
     def _assign(self, ends: dict[TopicPartition, int]) -> None:
+        """Read just these partitions from now on, if they are not the present ones."""
         partitions = sorted(ends)
+        if partitions == self._assigned:
+            return
+        if not partitions:
+            self._assigned = []
+            return
         self._consumer.assign(partitions)
         added = [partition for partition in partitions if partition not in self._assigned]
         self._gaps.check({partition: ends[partition] for partition in added})
@@ -125,3 +165,30 @@ class AssignedConsumer(Source):
         self._assigned = partitions
         topics = sorted({partition.topic for partition in partitions})
         log.info("reading %d partition(s) of %s", len(partitions), ", ".join(topics))
+
+
+def _find_start(
+    topics: Sequence[str],
+    from_beginning: bool,
+    stored: Offsets,
+    commits: dict[TopicPartition, OffsetAndMetadata],
+    ends: dict[TopicPartition, int],
+) -> Offsets:
+    # Every topic is listed, even one that does not exist yet, so that a restart resumes it.
+    start: Offsets = {(topic, 0): 0 for topic in topics}
+    for (topic, number), offset in stored.items():
+        if topic in topics:
+            start[topic, number] = offset
+    if from_beginning:
+        return start
+
+    resumed_topics = {topic for topic, _ in stored}
+    begun_topics = {partition.topic for partition in commits}
+    for partition, end in ends.items():
+        if partition.topic in resumed_topics:
+            continue
+        if partition in commits:
+            start[partition] = commits[partition].offset
+        elif partition.topic not in begun_topics:
+            start[partition] = end
+    return start

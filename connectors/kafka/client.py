@@ -4,22 +4,21 @@ import heapq
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.net.compat import KafkaNetClient
 
 from connectors.errors import InputError
 from connectors.kafka.failures import ConnectionFailures
+from connectors.kafka.fetching import Fetched, fetch
 from connectors.limits import MAX_RECORD_BYTES
-from connectors.source import Message, Offsets
+from connectors.source import Message, Offsets, SourceDownError
 
 log = logging.getLogger(__name__)
-
-# The messages of one poll. No list is empty.
-Fetched = dict[TopicPartition, list[Message]]
 
 TIMEOUT_MS = 10_000
 # The shorter limit is for requests of a running process, which must stay responsive in an outage.
@@ -53,7 +52,8 @@ class MissingTopicError(InputError):
 class Cluster:
     """The address and options of a Kafka cluster, from which clients are made.
 
-    Its methods turn the client's errors into an `InputError` that names the cause.
+    Its methods turn the client's errors into an `InputError` that names the cause. That is a
+    `SourceDownError` if the brokers gave no answer, as opposed to a refusal.
 
     Parameters
     ----------
@@ -80,6 +80,10 @@ class Cluster:
         """Connect a producer that waits for all replicas."""
         return self._connect(KafkaProducer, PRODUCER_OPTIONS)
 
+    def admin(self) -> KafkaAdminClient:
+        """Connect a client that describes topics."""
+        return self._connect(KafkaAdminClient, {"request_timeout_ms": REQUEST_TIMEOUT_MS})
+
     def partitions(self, consumer: KafkaConsumer, topics: Sequence[str]) -> list[TopicPartition]:
         """Return the partitions of the topics, or raise `MissingTopicError` if one is missing."""
         failures = ConnectionFailures()
@@ -87,7 +91,7 @@ class Cluster:
             with failures.collected():
                 partitions = existing_partitions(consumer, topics)
         except KafkaError as error:
-            raise InputError(
+            raise SourceDownError(
                 f"Kafka at {self.brokers} answered, but the brokers that it lists did not; check "
                 f"its advertised.listeners: {failures.last or error}"
             ) from None
@@ -103,7 +107,7 @@ class Cluster:
         """Return the next messages of each partition, or none while the connection is lost."""
         with self.naming_errors():
             try:
-                return fetch(consumer, wait_ms)
+                return fetch(consumer, wait_ms, ahead=True)
             except KafkaError as error:
                 # The client retries a lost connection itself, but at some moments also raises it.
                 if not error.retriable:
@@ -117,7 +121,8 @@ class Cluster:
         try:
             yield
         except KafkaError as error:
-            raise InputError(f"cannot read from Kafka at {self.brokers}: {error}") from None
+            error_class = SourceDownError if error.retriable else InputError
+            raise error_class(f"cannot read from Kafka at {self.brokers}: {error}") from None
 
     def _connect(self, client_class: Any, defaults: Mapping[str, Any]) -> Any:
         options = {
@@ -136,13 +141,34 @@ class Cluster:
             attempt = {"bootstrap_timeout_ms": timeout_ms, **options}
             try:
                 with failures.collected():
-                    return client_class(**attempt)
+                    return _construct(client_class, attempt)
             except KafkaTimeoutError:
                 if failures.refusal:
                     break
             except (KafkaError, ValueError, TypeError, AssertionError) as error:
                 raise InputError(f"cannot reach Kafka at {self.brokers}: {error}") from None
-        raise InputError(f"cannot reach Kafka at {self.brokers}: {failures.explain(self.options)}")
+        error_class = InputError if failures.refusal else SourceDownError
+        raise error_class(f"cannot reach Kafka at {self.brokers}: {failures.explain(self.options)}")
+
+
+def _construct(client_class: Any, options: Mapping[str, Any]) -> Any:
+    """Make a client, and mend two faults of kafka-python 3.0 in its network layer.
+
+    That layer ignores `allow_auto_create_topics`, so a consumer would create any topic that it
+    asks about. And its thread and sockets outlive a constructor that fails.
+    """
+    with ExitStack() as on_failure:
+
+        def make_network(**config: Any) -> KafkaNetClient:
+            network = KafkaNetClient(**config)
+            on_failure.callback(network.close)
+            may_create = config.get("allow_auto_create_topics", False)
+            network.cluster.config["allow_auto_create_topics"] = may_create
+            return network
+
+        client = client_class(**{**options, "kafka_client": make_network})
+        on_failure.pop_all()
+    return client
 
 
 def existing_partitions(consumer: KafkaConsumer, topics: Sequence[str]) -> list[TopicPartition]:
@@ -154,31 +180,44 @@ def existing_partitions(consumer: KafkaConsumer, topics: Sequence[str]) -> list[
     return sorted(partitions)
 
 
-def fetch(consumer: KafkaConsumer, wait_ms: int) -> Fetched:
-    """Poll once. This is the only place where kafka-python's records become messages."""
-    fetched = {}
-    for partition, records in consumer.poll(wait_ms).items():
-        fetched[partition] = [
-            Message(
-                topic=record.topic,
-                partition=record.partition,
-                offset=record.offset,
-                value=record.value,
-                key=record.key,
-                headers=record.headers,
-                timestamp=record.timestamp,
-            )
-            for record in records
-        ]
-    return fetched
-
-
 def merge_by_time(partitions: Iterable[Iterable[Message]]) -> Iterator[Message]:
     """Interleave the messages of several partitions by time, keeping the order within each."""
     return heapq.merge(*partitions, key=lambda message: message.timestamp)
 
 
-def commit_assigned(consumer: KafkaConsumer, offsets: Offsets, wait: bool) -> None:
+def ends_at(
+    consumer: KafkaConsumer, ends: Mapping[TopicPartition, int], unix_time: float | None
+) -> dict[TopicPartition, int]:
+    """Return where the partitions ended at a time shortly before now, given where they end now."""
+    if unix_time is None or not ends:
+        return dict(ends)
+    firsts = consumer.offsets_for_times(dict.fromkeys(ends, round(unix_time * 1000)), TIMEOUT_MS)
+    earlier = dict(ends)
+    for partition, first in firsts.items():
+        # A timestamp in the future does not tell when its message came.
+        if first and first.timestamp <= time.time() * 1000:
+            earlier[partition] = min(first.offset, ends[partition])
+    return earlier
+
+
+def read_committed(
+    consumer: KafkaConsumer, partitions: Iterable[TopicPartition]
+) -> dict[TopicPartition, OffsetAndMetadata]:
+    """Return what the consumer's group has committed, leaving out partitions without a commit."""
+    commits = {}
+    for partition in partitions:
+        commit = consumer.committed(partition, metadata=True, timeout_ms=TIMEOUT_MS)
+        if commit is not None:
+            commits[partition] = commit
+    return commits
+
+
+def last_note(commits: Mapping[TopicPartition, OffsetAndMetadata]) -> str:
+    """Return the note that came with these commits, or an empty one."""
+    return next((commit.metadata for commit in commits.values() if commit.metadata), "")
+
+
+def commit_assigned(consumer: KafkaConsumer, offsets: Offsets, wait: bool, note: str) -> None:
     """Commit the offsets of the consumer's own partitions, and log a failure."""
     assigned = consumer.assignment()
     own = {partition: offsets[partition] for partition in assigned if partition in offsets}
@@ -186,17 +225,19 @@ def commit_assigned(consumer: KafkaConsumer, offsets: Offsets, wait: bool) -> No
         return
     try:
         if wait:
-            consumer.commit(to_commit(own), timeout_ms=REQUEST_TIMEOUT_MS)
+            consumer.commit(to_commit(own, note), timeout_ms=REQUEST_TIMEOUT_MS)
         else:
-            consumer.commit_async(to_commit(own))
+            consumer.commit_async(to_commit(own, note))
     except KafkaError as error:
         # A later commit makes up for a lost one.
         log.warning("could not commit the offsets: %s", error)
 
 
-def to_commit(offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, OffsetAndMetadata]:
+def to_commit(
+    offsets: Mapping[TopicPartition, int], note: str = ""
+) -> dict[TopicPartition, OffsetAndMetadata]:
     """Return offsets in the form that kafka-python commits."""
     return {
-        partition: OffsetAndMetadata(offset, metadata="", leader_epoch=-1)
+        partition: OffsetAndMetadata(offset, metadata=note, leader_epoch=-1)
         for partition, offset in offsets.items()
     }

@@ -3,24 +3,28 @@
 import logging
 import time
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
-from kafka import ConsumerRebalanceListener, TopicPartition
+from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 
 from connectors.kafka.client import (
     REQUEST_TIMEOUT_MS,
     TIMEOUT_MS,
     Cluster,
-    Fetched,
     commit_assigned,
+    ends_at,
     existing_partitions,
+    last_note,
     merge_by_time,
+    read_committed,
     to_commit,
 )
+from connectors.kafka.fetching import Fetched
 from connectors.kafka.gaps import GapDetector
 from connectors.kafka.offset_poller import OffsetPoller
-from connectors.source import Message, Offsets, Source
+from connectors.kafka.recreation import RecreationGuard
+from connectors.source import Message, Offsets, Source, SourceDownError, TopicIds
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +36,14 @@ JOIN_TIMEOUT_S = 20
 
 class _RebalanceListener(ConsumerRebalanceListener):
     is_under_way = False
+    # The last partitions that the member has had. Deleting a topic takes them all away.
+    last_assigned: Collection[TopicPartition] = ()
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         self.is_under_way = True
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        self.last_assigned = set(assigned) or self.last_assigned
         self.is_under_way = False
 
 
@@ -53,22 +60,30 @@ class GroupConsumer(Source):
         The consumer group to join.
     from_beginning
         Whether a topic for which the group has no offsets starts at its beginning or at its end.
+    started_at
+        The Unix time at which the process started. A topic's end means its end at that time, so
+        that nothing is missed while the process loads its model or waits for the brokers.
     """
 
     def __init__(
-        self, cluster: Cluster, topics: Sequence[str], group: str, from_beginning: bool
+        self,
+        cluster: Cluster,
+        topics: Sequence[str],
+        group: str,
+        from_beginning: bool,
+        started_at: float | None = None,
     ) -> None:
         self._cluster = cluster
         self._topics = list(topics)
-        self._poller = OffsetPoller(cluster, topics, group)
-        self._start = self._commit_start(group, from_beginning)
-        self._poller.committed = self._start
-        self._consumer = cluster.consumer(group, max_poll_records=MAX_POLL_RECORDS)
+        self._group = group
+        with ExitStack() as on_failure:
+            self._poller = OffsetPoller(cluster, topics, group)
+            on_failure.callback(self._poller.close)
+            self._start, self._note = self._commit_start(from_beginning, started_at)
+            self._consumer = self._connect()
+            on_failure.pop_all()
         self._gaps = GapDetector(self._consumer, start={})
-        if self._poller.ends:
-            # This loads the topics' metadata. A first join without it would be followed by another.
-            with cluster.naming_errors():
-                existing_partitions(self._consumer, topics)
+        self._guard = RecreationGuard(self._poller, stored={})
         self._rebalance = _RebalanceListener()
         self._subscribe()
 
@@ -77,38 +92,66 @@ class GroupConsumer(Source):
         return self._start
 
     @property
+    def topic_ids(self) -> TopicIds:
+        return self._guard.ids
+
+    @property
+    def note(self) -> str:
+        return self._note
+
+    @property
     def up(self) -> bool:
         return self._poller.up
 
     @property
     def consuming(self) -> bool:
         # A member without partitions is a spare, and counts as consuming.
-        return bool(self._poller.ends) and self.up
+        return bool(self._poller.topics) and self.up
 
     @property
     def expired(self) -> int:
         return self._gaps.expired
 
     def messages(self, wait_ms: int) -> list[Message]:
-        fetched = self._cluster.poll(self._consumer, wait_ms)
-        if not fetched:
-            fetched = self._await_rebalance()
+        fetched = self._guard.fetch(self._poll, wait_ms)
         # Another member may have moved a partition on, or a rebalance may have set it back.
         # Neither is a gap.
+        committed = self._committed()
         for partition, messages in fetched.items():
             read_here = self._gaps.expected.get(partition, 0)
-            read_by_group = self._poller.committed.get(partition, 0)
+            read_by_group = committed.get(partition, 0)
             furthest = max(read_here, read_by_group)
             self._gaps.expected[partition] = min(furthest, messages[0].offset)
         self._gaps.update(fetched)
         return list(merge_by_time(fetched.values()))
 
-    def commit(self, offsets: Offsets, wait: bool = False) -> None:
-        commit_assigned(self._consumer, self._ahead_of_group(offsets), wait)
+    def acknowledge(self, done: Offsets) -> None:
+        if not self._guard.may_start_over(done):
+            return
+        # The old consumer holds messages and leaders of the old topic. The brokers have deleted
+        # the group's offsets with it, so a new member starts at the new topic's beginning.
+        try:
+            consumer = self._connect()
+        except SourceDownError:
+            return
+        self.commit(done, wait=True)
+        self._consumer.close(timeout_ms=REQUEST_TIMEOUT_MS)
+        self._consumer = consumer
+        topics = sorted(self._guard.recreated)
+        n_unread = self._guard.count_unread(self._gaps.expected, self._rebalance.last_assigned)
+        self._gaps.start_over(consumer, topics, n_unread)
+        self._start = {key: 0 if key[0] in topics else at for key, at in self._start.items()}
+        self._guard.start_over()
+        self._rebalance = _RebalanceListener()
+        self._subscribe()
+
+    def commit(self, offsets: Offsets, wait: bool = False, note: str = "") -> None:
+        committable = self._guard.committable(self._ahead_of_group(offsets))
+        commit_assigned(self._consumer, committable, wait, note)
 
     def lag(self, done: Offsets) -> dict[str, int]:
         """Return the lag of the whole group, so that all members shed the same share of load."""
-        return self._poller.lag(self._poller.committed | self._ahead_of_group(done))
+        return self._poller.lag(self._committed() | self._ahead_of_group(done))
 
     def close(self) -> None:
         self._poller.close()
@@ -116,12 +159,27 @@ class GroupConsumer(Source):
 
     def _ahead_of_group(self, offsets: Offsets) -> Offsets:
         """Leave out the partitions that were this member's, and have moved on under another."""
-        committed = self._poller.committed
+        committed = self._committed()
         return {
             partition: offset
             for partition, offset in offsets.items()
             if offset > committed.get(partition, 0)
         }
+
+    def _committed(self) -> Offsets:
+        """Return the group's offsets, with those of the start, which the poller hears of late."""
+        polled = self._poller.committed
+        return {key: max(at, self._start.get(key, 0)) for key, at in polled.items()}
+
+    def _connect(self) -> KafkaConsumer:
+        consumer = self._cluster.consumer(self._group, max_poll_records=MAX_POLL_RECORDS)
+        # This loads the topics' metadata. A first join without it would be followed by another.
+        with suppress(KafkaError):
+            existing_partitions(consumer, self._topics)
+        return consumer
+
+    def _poll(self, wait_ms: int) -> Fetched:
+        return self._cluster.poll(self._consumer, wait_ms) or self._await_rebalance()
 
     def _subscribe(self) -> None:
         self._consumer.subscribe(self._topics, listener=self._rebalance)
@@ -144,14 +202,15 @@ class GroupConsumer(Source):
                 break
         return {}
 
-    def _commit_start(self, group: str, from_beginning: bool) -> Offsets:
-        """Commit and return where the group starts, which an early crash would otherwise lose."""
-        ends = self._poller.ends
-        with self._cluster.naming_errors(), self._cluster.consumer(group) as consumer:
-            begun_topics = set()
-            for partition in ends:
-                if consumer.committed(partition, timeout_ms=TIMEOUT_MS) is not None:
-                    begun_topics.add(partition.topic)
+    def _commit_start(self, from_beginning: bool, started_at: float | None) -> tuple[Offsets, str]:
+        """Commit where the group starts, which an early crash would otherwise lose.
+
+        Return those offsets, and the note of the group's last commit.
+        """
+        with self._cluster.naming_errors(), self._cluster.consumer(self._group) as consumer:
+            ends = ends_at(consumer, self._poller.ends, started_at)
+            commits = read_committed(consumer, sorted(ends))
+            begun_topics = {partition.topic for partition in commits}
             starts = {}
             for partition, end in ends.items():
                 if partition.topic not in begun_topics:
@@ -160,4 +219,4 @@ class GroupConsumer(Source):
                 # The commit fails if another member has joined, but that member has made it.
                 with suppress(KafkaError):
                     consumer.commit(to_commit(starts), timeout_ms=TIMEOUT_MS)
-        return self._poller.committed | starts
+        return self._poller.committed | starts, last_note(commits)

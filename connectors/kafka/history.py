@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from kafka import KafkaConsumer, TopicPartition
 
 from connectors.errors import InputError
-from connectors.kafka.client import TIMEOUT_MS, Cluster, fetch, merge_by_time
+from connectors.kafka.client import TIMEOUT_MS, Cluster, merge_by_time
+from connectors.kafka.fetching import MAX_FETCHED_BYTES, fetch
 from connectors.payloads.reader import Reader
 from connectors.record import Record
 from connectors.source import Message
+from connectors.times import MAX_UNIX_SECONDS
 
 READ_TIMEOUT_S = 30
 POLL_MS = 500
@@ -57,8 +59,10 @@ class TopicRange:
 
     def __iter__(self) -> Iterator[Record]:
         with self._cluster.naming_errors(), self._cluster.consumer() as consumer:
+            # The merge holds one fetch of every partition.
+            max_bytes = MAX_FETCHED_BYTES // max(len(self._starts), 1)
             partitions = [
-                _read_partition(consumer, partition, start, self._ends[partition])
+                _read_partition(consumer, partition, start, self._ends[partition], max_bytes)
                 for partition, start in sorted(self._starts.items())
             ]
             for message in merge_by_time(partitions):
@@ -76,7 +80,7 @@ def newest_messages(cluster: Cluster, topics: Sequence[str], count: int) -> list
         for partition, end in sorted(ends.items()):
             # It goes twice as far back, because a transaction's marker takes an offset too.
             start = max(beginnings[partition], end - 2 * count)
-            newest.extend(_read_partition(consumer, partition, start, end))
+            newest.extend(_read_partition(consumer, partition, start, end, MAX_FETCHED_BYTES))
             newest.sort(key=lambda message: message.timestamp)
             newest = newest[-count:]
     return newest
@@ -87,23 +91,29 @@ def _first_offsets_since(
 ) -> dict[TopicPartition, int]:
     """Return where each partition reaches that time, leaving out those that never do."""
     firsts = consumer.offsets_for_times(dict.fromkeys(partitions, since_ms), TIMEOUT_MS)
-    return {partition: first.offset for partition, first in firsts.items() if first}
+    starts = {partition: first.offset for partition, first in firsts.items() if first}
+    # The brokers take every timestamp for milliseconds, so one in seconds never reaches that time.
+    in_seconds = consumer.offsets_for_times(dict.fromkeys(partitions, since_ms // 1000), TIMEOUT_MS)
+    for partition, first in in_seconds.items():
+        if first and first.timestamp < MAX_UNIX_SECONDS:
+            starts[partition] = first.offset
+    return starts
 
 
 def _read_partition(
-    consumer: KafkaConsumer, partition: TopicPartition, start: int, end: int
+    consumer: KafkaConsumer, partition: TopicPartition, start: int, end: int, max_bytes: int
 ) -> Iterator[Message]:
     """Yield the messages from `start` up to `end`. Several such readers may share a consumer."""
     offset = start
     while offset < end:
-        messages, offset = _fetch_from(consumer, partition, offset)
+        messages, offset = _fetch_from(consumer, partition, offset, max_bytes)
         for message in messages:
             if message.offset < end:
                 yield message
 
 
 def _fetch_from(
-    consumer: KafkaConsumer, partition: TopicPartition, offset: int
+    consumer: KafkaConsumer, partition: TopicPartition, offset: int, max_bytes: int
 ) -> tuple[list[Message], int]:
     """Return some messages from this offset on, and the offset that follows them."""
     consumer.assign([partition])
@@ -117,4 +127,4 @@ def _fetch_from(
             return messages, position
         if time.monotonic() > deadline:
             raise InputError(f"Kafka stopped answering for topic {partition.topic}")
-        messages += fetch(consumer, POLL_MS).get(partition, [])
+        messages += fetch(consumer, POLL_MS, max_bytes).get(partition, [])

@@ -9,7 +9,8 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 
 from connectors.errors import InputError
-from connectors.kafka.client import Cluster, fetch
+from connectors.kafka.client import Cluster
+from connectors.kafka.fetching import fetch
 from connectors.payloads.reader import Reader
 from connectors.record import Position, Record
 from connectors.source import Message

@@ -4,14 +4,15 @@ import logging
 import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
-from connectors.kafka.client import REQUEST_TIMEOUT_MS, Cluster, existing_partitions
-from connectors.source import Offsets
+from connectors.kafka.client import REQUEST_TIMEOUT_MS, Cluster
+from connectors.source import Offsets, TopicIds
 
 log = logging.getLogger(__name__)
 
@@ -19,15 +20,42 @@ POLL_EVERY_S = 1
 DOWN_AFTER_S = 10
 
 
-class OffsetPoller:
-    """Asks the brokers every second for the first and last offsets of some topics.
+@dataclass(frozen=True)
+class TopicOffsets:
+    """The offsets of one topic at one moment.
 
     Attributes
     ----------
-    ends
-        The offset after the last message, for each partition that exists.
+    id
+        The topic's id, or None on brokers that give none.
+    beginnings, ends
+        For each partition, the offset of the first message and the offset after the last.
     committed
-        The offsets of the `group`, if one is given, with 0 where it has none.
+        The offsets of the poller's group, with 0 where it has none.
+    """
+
+    id: str | None
+    beginnings: Offsets
+    ends: dict[TopicPartition, int]
+    committed: Offsets
+
+    def waiting(self, done: Offsets) -> dict[TopicPartition, int]:
+        """Return how many messages of each partition lie beyond these offsets, unexpired."""
+        return {
+            partition: max(end - max(done.get(partition, 0), self.beginnings[partition]), 0)
+            for partition, end in self.ends.items()
+        }
+
+
+class OffsetPoller:
+    """Asks the brokers every second for the ids and the first and last offsets of some topics.
+
+    Attributes
+    ----------
+    topics
+        The offsets of each topic that exists, by its name.
+    last_seen
+        The latest offsets of each topic that has existed, by its id.
 
     Notes
     -----
@@ -37,16 +65,19 @@ class OffsetPoller:
 
     def __init__(self, cluster: Cluster, topics: Sequence[str], group: str | None = None) -> None:
         self._cluster = cluster
-        self._topics = topics
+        self._names = list(topics)
         self._group = group
-        self._consumer = cluster.consumer(group)
-        self._beginnings: Offsets = {}
         self._answered_at = -math.inf
         self._closed = threading.Event()
-        self.ends: dict[TopicPartition, int] = {}
-        self.committed: Offsets = {}
-        with cluster.naming_errors():
+        self.topics: dict[str, TopicOffsets] = {}
+        self.last_seen: dict[str, TopicOffsets] = {}
+        with ExitStack() as stack, cluster.naming_errors():
+            self._admin = stack.enter_context(closing(cluster.admin()))
+            # It must soon forget the leaders of a topic that has been deleted.
+            self._consumer = cluster.consumer(group, metadata_max_age_ms=REQUEST_TIMEOUT_MS)
+            stack.callback(self._consumer.close, timeout_ms=REQUEST_TIMEOUT_MS)
             self._refresh()
+            self._clients = stack.pop_all()
         threading.Thread(target=self._run, name="offset-poller", daemon=True).start()
 
     @property
@@ -54,13 +85,28 @@ class OffsetPoller:
         """Whether the brokers have answered within the last `DOWN_AFTER_S` seconds."""
         return time.monotonic() - self._answered_at < DOWN_AFTER_S
 
+    @property
+    def ids(self) -> TopicIds:
+        """The ids of the topics, as of the last answer."""
+        return {name: topic.id for name, topic in self.topics.items() if topic.id}
+
+    @property
+    def ends(self) -> dict[TopicPartition, int]:
+        """The offset after the last message, for each partition that exists."""
+        return {key: end for topic in self.topics.values() for key, end in topic.ends.items()}
+
+    @property
+    def committed(self) -> Offsets:
+        """The offsets of the `group`, if one is given, with 0 where it has none."""
+        return {key: at for topic in self.topics.values() for key, at in topic.committed.items()}
+
     def lag(self, done: Offsets) -> dict[str, int]:
         """Return how many messages of each topic lie beyond these offsets and have not expired."""
-        lag: Counter[str] = Counter()
-        for partition, end in self.ends.items():
-            next_offset = max(done.get(partition, 0), self._beginnings.get(partition, 0))
-            lag[partition.topic] += max(end - next_offset, 0)
-        return lag
+        return {name: sum(topic.waiting(done).values()) for name, topic in self.topics.items()}
+
+    def ask_ids(self) -> TopicIds:
+        """Ask the brokers now for the ids of the topics, or raise `KafkaError`."""
+        return {name: topic_id for name, (topic_id, _) in self._describe().items() if topic_id}
 
     def close(self) -> None:
         """Tell the thread to stop, without waiting for a request that may be blocked."""
@@ -79,16 +125,43 @@ class OffsetPoller:
             if is_outage_logged:
                 is_outage_logged = False
                 log.info("Kafka answers again")
-        self._consumer.close(timeout_ms=REQUEST_TIMEOUT_MS)
+        self._clients.close()
 
     def _refresh(self) -> None:
-        partitions = existing_partitions(self._consumer, self._topics)
-        if partitions:
-            self._beginnings = self._consumer.beginning_offsets(partitions, REQUEST_TIMEOUT_MS)
-            if self._group:
-                self.committed = {partition: self._committed(partition) for partition in partitions}
-            self.ends = self._consumer.end_offsets(partitions, REQUEST_TIMEOUT_MS)
+        topics = self._read_offsets()
+        # If a topic was created again meanwhile, the offsets could be those of either topic.
+        while any(topics[name].id != new for name, new in self.ask_ids().items() if name in topics):
+            topics = self._read_offsets()
+        for name in self.topics.keys() - topics.keys():
+            log.warning("topic %s has been deleted, or hidden from this user; waiting for it", name)
+        self.last_seen = self.last_seen | {topic.id: topic for topic in topics.values() if topic.id}
+        self.topics = topics
         self._answered_at = time.monotonic()
 
-    def _committed(self, partition: TopicPartition) -> int:
-        return self._consumer.committed(partition, timeout_ms=REQUEST_TIMEOUT_MS) or 0
+    def _read_offsets(self) -> dict[str, TopicOffsets]:
+        topics = {}
+        for name, (topic_id, partitions) in self._describe().items():
+            topics[name] = TopicOffsets(
+                id=topic_id,
+                beginnings=self._consumer.beginning_offsets(partitions, REQUEST_TIMEOUT_MS),
+                committed=self._committed(partitions) if self._group else {},
+                ends=self._consumer.end_offsets(partitions, REQUEST_TIMEOUT_MS),
+            )
+        return topics
+
+    def _describe(self) -> dict[str, tuple[str | None, list[TopicPartition]]]:
+        """Return the id and the partitions of each topic that exists."""
+        found = {}
+        for topic in self._admin.describe_topics(self._names):
+            name = topic["name"]
+            partitions = [TopicPartition(name, p["partition_index"]) for p in topic["partitions"]]
+            if partitions:
+                topic_id = topic.get("topic_id")
+                found[name] = (str(topic_id) if topic_id else None, partitions)
+        return found
+
+    def _committed(self, partitions: list[TopicPartition]) -> Offsets:
+        return {
+            partition: self._consumer.committed(partition, timeout_ms=REQUEST_TIMEOUT_MS) or 0
+            for partition in partitions
+        }

@@ -31,6 +31,10 @@ class Health:
         Whether the last checkpoint could be written.
     checkpoint_time
         When a checkpoint was last written, in Unix seconds.
+    state_lost_time
+        When this process found that its state had been lost, in Unix seconds, or 0 if it had not.
+    refit_failures
+        The number of refits, and of other jobs on their thread, that have failed.
     webhook_pending, webhook_failures
         The number of events that are yet to be delivered, and of deliveries that have failed.
     page
@@ -48,6 +52,8 @@ class Health:
     expired: int | None = None
     store_up: bool | None = None
     checkpoint_time: float | None = None
+    state_lost_time: float | None = None
+    refit_failures: int | None = None
     webhook_pending: int | None = None
     webhook_failures: int | None = None
     page: str | None = None
@@ -104,6 +110,14 @@ class HealthCollector(StreamCollector):
             yield self._gauge(
                 "checkpoint_timestamp_seconds", "The last checkpoint.", health.checkpoint_time
             )
+        if health.state_lost_time is not None:
+            yield self._gauge(
+                "state_lost_timestamp_seconds",
+                "When the state was found damaged or missing, or 0.",
+                health.state_lost_time,
+            )
+        if health.refit_failures is not None:
+            yield self._counter("refit_failures", "Refits that failed.", health.refit_failures)
         if health.webhook_pending is not None:
             yield self._gauge(
                 "webhook_pending", "Events that are yet to be delivered.", health.webhook_pending

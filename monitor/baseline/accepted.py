@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from connectors.errors import InputError
 from monitor.baseline.baseline import Baseline
 from monitor.data import serialization
 from monitor.data.observation import Observations
@@ -44,7 +45,7 @@ class AcceptedDrifts:
             log.info("%d drifts have been accepted, in %s", len(files), self.folder)
         elif any(self.folder.parent.glob(f"*/{NUMBER_GLOB}.safetensors")):
             log.warning("the drifts in %s were accepted for another baseline", self.folder.parent)
-        return [Observations.from_state(serialization.read(path, "accepted")) for path in files]
+        return [_read(path) for path in files]
 
     def add(self, images: Observations) -> None:
         """Store the images of one drift."""
@@ -64,3 +65,16 @@ class AcceptedDrifts:
 
     def _files(self) -> list[Path]:
         return sorted(self.folder.glob(f"{NUMBER_GLOB}.safetensors"))
+
+
+def _read(path: Path) -> Observations:
+    try:
+        return Observations.from_state(serialization.read(path, "accepted"))
+    except (InputError, OSError) as error:
+        problem = str(error)
+    except (KeyError, TypeError):
+        problem = f"{path} is damaged"
+    raise InputError(
+        f"{problem}. It holds an accepted drift. Restore it from a backup, or rename it to "
+        f"{path.with_suffix('.undone').name}, after which that drift can open an incident again"
+    )

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 
 from connectors.payloads.reader import ENCODED
 from connectors.record import Position, Record
-from connectors.source import Message
+from connectors.source import Message, Partition, TopicIds
 from monitor.baseline.baseline import Baseline
 from monitor.data import serialization
 from monitor.data.encoder_spec import EncoderSpec
@@ -28,10 +28,15 @@ IMAGES_PER_POLL = 1000
 MESSAGE_FORMAT = 2
 # An offset that comes before every image of a partition.
 BEFORE_FIRST = -1
+# A watermark names its topic as NAME/ID. No name has this character.
+ID_SEPARATOR = "/"
 
 
 def to_messages(
-    records: Sequence[Record], observations: Observations, spec: EncoderSpec
+    records: Sequence[Record],
+    observations: Observations,
+    spec: EncoderSpec,
+    topic_ids: TopicIds | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yield messages that account for every record, as the arguments of `KafkaProducer.send`.
 
@@ -45,11 +50,15 @@ def to_messages(
         What the encoder made of them.
     spec
         The encoder's description, which the analyser compares with its baseline's.
+    topic_ids
+        The ids of the records' topics, if their brokers give any.
     """
     row_at = {observations.position(row): row for row in range(len(observations))}
 
     def pack_within_limit(part: list[Record]) -> Iterator[bytes]:
-        value = serialization.pack(_to_state(part, observations, row_at, spec))
+        topic_id = (topic_ids or {}).get(part[0].position.topic)
+        state = _to_state(part, observations, row_at, spec)
+        value = serialization.pack(state | {"topic_id": topic_id})
         if len(value) <= MAX_BYTES or len(part) == 1:
             yield value
         else:
@@ -99,7 +108,8 @@ class ObservationSource:
     """Fetches the messages that encoders have sent, and counts each image in them once.
 
     An encoder that takes over a partition starts at the last commit, and so sends some images
-    again. A watermark for each partition of images tells those from new ones.
+    again. A watermark for each partition of images tells those from new ones. A topic that
+    is created again has a new id, and so new watermarks.
 
     Parameters
     ----------
@@ -173,15 +183,36 @@ class ObservationSource:
 
     def _advance(self, state: StateDict) -> tuple[tuple[int, int], Watermarks]:
         """Return the offset and index of the last image counted so far, and the next watermark."""
-        topic, partition = state["source"]
-        offset, index, newest_time = self._marks.get((topic, partition), (BEFORE_FIRST, 0, 0))
+        topic, number = state["source"]
+        topic_id = state.get("topic_id")
+        partition = (f"{topic}{ID_SEPARATOR}{topic_id}" if topic_id else topic, number)
         last_offset, last_index, _ = state["records"][-1]
-        # Old offsets with new times are no redelivery: the topic of images was made anew.
-        if (last_offset, last_index) <= (offset, index) and state["time"] > newest_time:
-            offset = BEFORE_FIRST
-        next_offset, next_index = max((offset, index), (last_offset, last_index))
-        next_mark = (next_offset, next_index, max(newest_time, state["time"]))
-        return (offset, index), {(topic, partition): next_mark}
+        last = (last_offset, last_index)
+        if partition in self._marks and topic_id:
+            counted = self._marks[partition][:2]
+        elif topic_id and self._has_known_id(topic, number):
+            counted = (BEFORE_FIRST, 0)
+        else:
+            counted = self._counted_without_id((topic, number), last, state["time"])
+        offset, index = max(counted, last)
+        time = state["time"]
+        if not topic_id and partition in self._marks:
+            time = max(time, self._marks[partition][2])
+        return counted, {partition: (offset, index, time)}
+
+    def _has_known_id(self, topic: str, number: int) -> bool:
+        prefix = topic + ID_SEPARATOR
+        return any(name.startswith(prefix) and other == number for name, other in self._marks)
+
+    def _counted_without_id(
+        self, partition: Partition, last: tuple[int, int], time: float
+    ) -> tuple[int, int]:
+        """Return the last image counted, by the watermark of an encoder or broker without ids."""
+        offset, index, newest_time = self._marks.get(partition, (BEFORE_FIRST, 0, 0))
+        # Old offsets with new times are no redelivery: the topic of images was created again.
+        if last <= (offset, index) and time > newest_time:
+            return BEFORE_FIRST, 0
+        return offset, index
 
     def _new_images(
         self, message: Message, state: StateDict, last_counted: tuple[int, int]

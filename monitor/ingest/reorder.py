@@ -97,7 +97,7 @@ class ReorderBuffer:
             if not self._queues[earliest]:
                 del self._queues[earliest]
             self._n_images -= held.n_images
-            yield replace(held.encoded, offsets=self._safe_offsets())
+            yield replace(held.encoded, offsets=self._safe_offsets(held.partition))
 
     def _may_release(self, now: float) -> bool:
         longest_wait = now - min(queue[0].arrived_at for queue in self._queues.values())
@@ -111,12 +111,8 @@ class ReorderBuffer:
                 return False
         return True
 
-    def _safe_offsets(self) -> Offsets:
-        """Return the furthest offsets that pass no message which is still held."""
-        first_held: Offsets = {}
-        for queue in self._queues.values():
-            head = queue[0]
-            first_held[head.partition] = min(
-                head.offset, first_held.get(head.partition, head.offset)
-            )
-        return self._ends | first_held
+    def _safe_offsets(self, partition: Partition) -> Offsets:
+        """Return the partition's furthest offset that passes no message which is still held."""
+        heads = [queue[0] for queue in self._queues.values()]
+        held = [head.offset for head in heads if head.partition == partition]
+        return {partition: min(held, default=self._ends[partition])}

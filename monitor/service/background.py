@@ -21,7 +21,7 @@ class CoalescingWorker:
     """A scheduler that runs one job at a time, and of each name only the newest.
 
     So a slow job delays no image and builds no queue. The names take turns. A job that fails is
-    logged, and its result is not applied.
+    logged and counted in `n_failures`, and its result is not applied.
 
     Notes
     -----
@@ -37,6 +37,7 @@ class CoalescingWorker:
 
     def __init__(self) -> None:
         self.stopwatch = Stopwatch()
+        self.n_failures = 0
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="refit")
         self._waiting: dict[str, Callable[[], Job]] = {}
         self._running: _Running | None = None
@@ -83,4 +84,5 @@ class CoalescingWorker:
         try:
             job.apply(result.result())
         except Exception:
+            self.n_failures += 1
             log.exception("the work on %s failed; its last result stands", name)

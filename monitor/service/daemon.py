@@ -26,17 +26,20 @@ from monitor.ingest.lens_worker import BudgetedLens
 from monitor.ingest.load_shedding import LoadShedder
 from monitor.ingest.reorder import ReorderBuffer
 from monitor.service.background import CoalescingWorker
+from monitor.service.connecting import when_up
 from monitor.service.events import EventEmitter
 from monitor.service.feeds import ImageFeed, join_labels
 from monitor.service.offsets import OffsetTracker
 from monitor.service.persistence import Persistence
 from monitor.service.pictures import IncidentPictures
-from monitor.service.process import tune_interpreter
+from monitor.service.process import STARTED_AT, tune_interpreter
 from monitor.service.store import Store
+from monitor.service.watchdog import Watchdog
 from monitor.service.webhook_dispatcher import WebhookDispatcher
 from monitor.settings.commands import RunSettings
 from monitor.settings.credentials import token
 from monitor.util.interval import Interval
+from monitor.util.timing import Stopwatch
 from monitor.web.access import Access, is_loopback
 from monitor.web.gallery import Gallery
 from monitor.web.routes import Routes
@@ -61,6 +64,8 @@ def serve(settings: RunSettings, stop: threading.Event) -> None:
     """Watch a stream on this thread, which becomes the consuming thread, until `stop` is set."""
     with ExitStack() as stack:
         daemon = Daemon(settings, stack)
+        if not daemon.connect(stop):
+            return
         tune_interpreter()
         while not stop.is_set():
             daemon.run_once()
@@ -83,15 +88,17 @@ class Daemon:
         self._stack = stack
         self._stream = settings.stream or settings.topic
         self._page = _page_url(settings)
+        self._stopwatch = Stopwatch()
         # The tokens are read first, so that a wrong file is named before the model loads.
         access = Access(settings.listen, token(settings.token, settings.token_file))
         webhook_token = token(settings.webhook_token, settings.webhook_token_file)
 
         baseline = Baseline.load(settings.baseline)
         self._make_analysis(baseline)
-        self._make_feeds(baseline)
-        # A crash must not lose the offsets at which it starts.
-        self._save()
+        self._make_readers(baseline)
+        self._images: Source | None = None
+        self._labels: Source | None = None
+        self._feed: ImageFeed | None = None
         self._dispatcher: WebhookDispatcher | None = None
         if settings.webhook:
             webhook = Webhook(settings.webhook, webhook_token)
@@ -99,23 +106,47 @@ class Daemon:
         self._make_server(baseline, access)
         self._labels_and_events = Interval(LABELS_AND_EVENTS_INTERVAL_S)
 
+    def connect(self, stop: threading.Event) -> bool:
+        """Wait for the brokers, while the server answers. Return False if `stop` comes first."""
+        settings = self._settings
+        images = self._open_source(topic_names(settings), stop)
+        if settings.labels_topic:
+            self._labels = self._open_source([settings.labels_topic], stop)
+        if not images or stop.is_set():
+            return False
+        self._feed = self._make_feed(images)
+        self._persistence.recover(images.note)
+        self._images = images
+        # A crash must not lose the offsets at which it starts.
+        self._save()
+        return True
+
     def run_once(self) -> None:
         """One round of the consuming thread's loop."""
-        self._feed.poll()
-        self._worker.poll()
-        if self._labels_and_events.tick():
-            if self._labels:
-                join_labels(self._labels, self._analyser, self._offsets)
-            self._emit_events()
+        assert self._feed
+        with self._watchdog.round():
+            for source in self._sources:
+                self._offsets.acknowledge(source)
+            self._feed.poll()
+            self._worker.poll()
+            if self._labels_and_events.tick():
+                if self._labels:
+                    join_labels(self._labels, self._analyser, self._offsets)
+                self._emit_events()
+            if self._persistence.is_due:
+                self._save()
+        # Accepting a drift calibrates the detector, which on a large reference takes minutes.
         self._requests.serve()
-        if self._persistence.is_due:
-            self._save()
 
     def finish(self) -> None:
         """Let the running refit end, and save and commit for the last time."""
         self._worker.close()
         self._save(wait=True)
         log.info("stopped after %d images", self._analyser.progress().images)
+
+    @property
+    def _sources(self) -> list[Source]:
+        return [source for source in (self._images, self._labels) if source]
 
     def _own(self, part: Part) -> Part:
         return self._stack.enter_context(closing(part))
@@ -148,28 +179,32 @@ class Daemon:
         self._persistence.restore()
         _warn_of_other_topics(self._offsets.offsets, topic_names(settings))
 
-    def _make_feeds(self, baseline: Baseline) -> None:
+    def _make_readers(self, baseline: Baseline) -> None:
         settings = self._settings
+        self._baseline = baseline
         encoder: BaseEncoder | None = None
         if not settings.encoded:
             encoder = baseline_encoder(baseline, settings, settings.payload_holds_embeddings)
+        self._encoder = encoder
+        self._watchdog = Watchdog(encoder.stopwatch if encoder else None)
         self._map_features = encoder.feature_mapper() if encoder else None
-        record_reader = reader(settings, baseline.manifest.encoder.version)
-        self._lookup = self._own(Lookup(cluster(settings), record_reader))
+        self._reader = reader(settings, baseline.manifest.encoder.version)
+        self._lookup = self._own(Lookup(cluster(settings), self._reader))
+
+    def _make_feed(self, images: Source) -> ImageFeed:
+        settings = self._settings
         lens = None
         if self._lens:
             lens = self._own(BudgetedLens(self._lens, settings.lens_budget, self._lookup.records))
 
-        self._images = self._open_source(topic_names(settings))
-        self._labels = self._open_source([settings.labels_topic]) if settings.labels_topic else None
-        messages = self._images.messages
-        shedder = LoadShedder(settings.max_lag, self._total_lag)
+        messages = images.messages
+        shedder = LoadShedder(settings.max_lag, partial(self._total_lag, images))
         source: ImageSource | ObservationSource
-        if encoder:
-            source = ImageSource(messages, record_reader, encoder, shedder)
+        if self._encoder:
+            source = ImageSource(messages, self._reader, self._encoder, shedder)
         else:
-            source = ObservationSource(messages, baseline, shedder, self._offsets.watermarks)
-        self._feed = ImageFeed(
+            source = ObservationSource(messages, self._baseline, shedder, self._offsets.watermarks)
+        return ImageFeed(
             source=self._own(source),
             reorder=ReorderBuffer() if settings.encoded else None,
             lens=lens,
@@ -177,13 +212,24 @@ class Daemon:
             offsets=self._offsets,
         )
 
-    def _open_source(self, topics: list[str]) -> Source:
+    def _open_source(self, topics: list[str], stop: threading.Event) -> Source | None:
         settings = self._settings
-        group = settings.group or f"driftwhy-{self._stream}"
-        stored = self._offsets.offsets
-        source = AssignedConsumer(cluster(settings), topics, group, settings.from_beginning, stored)
-        self._offsets.advance(source.start)
-        return self._own(source)
+        connect = partial(
+            AssignedConsumer,
+            cluster=cluster(settings),
+            topics=topics,
+            group=settings.group or f"driftwhy-{self._stream}",
+            from_beginning=settings.from_beginning,
+            stored=self._offsets.offsets,
+            stored_ids=self._offsets.topic_ids,
+            started_at=STARTED_AT,
+        )
+        source = when_up(connect, stop, meanwhile=self._requests.serve)
+        if source:
+            self._own(source)
+            self._offsets.advance(source.start)
+            self._offsets.acknowledge(source)
+        return source
 
     def _make_server(self, baseline: Baseline, access: Access) -> None:
         listen = self._settings.listen
@@ -192,7 +238,7 @@ class Daemon:
             analyser=self._analyser,
             gallery=Gallery(baseline, self._lookup.records, self._map_features),
             store=self._store,
-            is_source_up=lambda: self._images.up,
+            is_source_up=lambda: bool(self._images and self._images.up),
         )
         routes = Routes(
             stream=self._stream,
@@ -208,7 +254,7 @@ class Daemon:
             StatusCollector(self._stream, status),
             HealthCollector(self._stream, self._health),
         ]
-        self._own(Server(listen, collectors, lambda: self._images.consuming, routes))
+        self._own(Server(listen, collectors, self._is_consuming, routes, self._watchdog.hung))
         log.info("baseline %s; the page and /metrics are at http://%s", status().baseline, listen)
         if not (access.has_token or is_loopback(listen)):
             log.warning("without --token-file, pictures, the API and accept are off")
@@ -222,32 +268,39 @@ class Daemon:
 
     def _save(self, wait: bool = False) -> None:
         """Save a checkpoint, and only if that has succeeded, commit its offsets."""
-        with self._feed.stopwatch("checkpoint"):
+        with self._stopwatch("checkpoint"):
             is_saved = self._persistence.save()
         if is_saved:
-            self._images.commit(self._offsets.offsets, wait)
-            if self._labels:
-                self._labels.commit(self._offsets.offsets, wait)
+            for source in self._sources:
+                source.commit(self._offsets.offsets, wait, self._persistence.note)
 
-    def _total_lag(self, fetched: Offsets) -> int:
-        return sum(self._images.lag(self._offsets.offsets | fetched).values())
+    def _total_lag(self, images: Source, fetched: Offsets) -> int:
+        return sum(images.lag(self._offsets.offsets | fetched).values())
+
+    def _is_consuming(self) -> bool:
+        return bool(self._images and self._images.consuming)
 
     def _health(self) -> Health:
         has_state = bool(self._settings.state)
         dispatcher = self._dispatcher
+        images = self._images
+        feed = self._feed
+        seconds = self._stopwatch.seconds | self._worker.stopwatch.seconds
         return Health(
-            kafka_up=self._images.up,
-            lag=self._images.lag(self._offsets.offsets),
-            seconds=self._feed.stopwatch.seconds | self._worker.stopwatch.seconds,
-            expired=self._images.expired,
+            kafka_up=bool(images and images.up),
+            lag=images.lag(self._offsets.offsets) if images else {},
+            seconds=feed.stopwatch.seconds | seconds if feed else seconds,
+            expired=images.expired if images else 0,
+            refit_failures=self._worker.n_failures,
+            state_lost_time=self._persistence.lost_time if has_state else None,
             store_up=self._persistence.is_writable if has_state else None,
             checkpoint_time=self._persistence.last_time if has_state else None,
             webhook_pending=dispatcher.n_pending if dispatcher else None,
             webhook_failures=dispatcher.n_failures if dispatcher else None,
             page=self._page,
             runbook=self._settings.runbook_url,
-            invalid_share=self._feed.recent.invalid_share,
-            other_model_share=self._feed.recent.other_model_share,
+            invalid_share=feed.recent.invalid_share if feed else 0,
+            other_model_share=feed.recent.other_model_share if feed else 0,
         )
 
 

@@ -2,24 +2,28 @@
 
 import logging
 import threading
-import time
 from collections import Counter
 from contextlib import ExitStack, closing
+from functools import partial
 
 from connectors.kafka.group_consumer import GroupConsumer
 from connectors.kafka.ordered_producer import OrderedProducer
 from connectors.metrics.health import Health, HealthCollector
-from connectors.source import Offsets, Source
+from connectors.source import Source
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
-from monitor.data.encoder_spec import EncoderSpec
 from monitor.data.observation import Batch
+from monitor.encoding.base import BaseEncoder
 from monitor.ingest.encoded import to_messages
 from monitor.ingest.images import EncodedBatch, ImageSource
 from monitor.ingest.kafka import cluster, reader, topic_names
 from monitor.ingest.load_shedding import LoadShedder
-from monitor.service.process import tune_interpreter
+from monitor.service.connecting import when_up
+from monitor.service.offsets import OffsetTracker
+from monitor.service.process import STARTED_AT, tune_interpreter
+from monitor.service.watchdog import Watchdog
 from monitor.settings.commands import EncodeSettings
+from monitor.util.interval import Interval
 from monitor.web.server import Server
 
 log = logging.getLogger(__name__)
@@ -45,74 +49,89 @@ def run_encoder(settings: EncodeSettings, stop: threading.Event) -> None:
     baseline = Baseline.load(settings.baseline)
     encoder = baseline_encoder(baseline, settings, settings.payload_holds_embeddings)
     group = settings.group or f"driftwhy-encode-{settings.to_topic}"
+    worker = _EncoderWorker(encoder)
     with ExitStack() as stack:
-        source = GroupConsumer(kafka, topic_names(settings), group, settings.from_beginning)
+        if settings.listen:
+            collector = HealthCollector(settings.stream or settings.to_topic, worker.health)
+            hung = worker.watchdog.hung
+            server = Server(settings.listen, [collector], worker.is_consuming, hung=hung)
+            stack.enter_context(closing(server))
+
+        topics = topic_names(settings)
+        join = partial(GroupConsumer, kafka, topics, group, settings.from_beginning, STARTED_AT)
+        source = when_up(join, stop)
+        if not source:
+            return
         stack.enter_context(closing(source))
-        producer = OrderedProducer(kafka, settings.to_topic, stop)
+        producer = when_up(partial(OrderedProducer, kafka, settings.to_topic, stop), stop)
+        if not producer:
+            return
         stack.enter_context(closing(producer))
         shedder = LoadShedder(settings.max_lag, lambda taken: sum(source.lag(taken).values()))
         images = ImageSource(
             source.messages, reader(settings, encoder.spec.version), encoder, shedder
         )
         stack.enter_context(closing(images))
-        worker = _EncoderWorker(source=source, images=images, producer=producer, spec=encoder.spec)
 
-        if settings.listen:
-            collector = HealthCollector(settings.stream or settings.to_topic, worker.health)
-            server = Server(settings.listen, [collector], lambda: source.consuming)
-            stack.enter_context(closing(server))
         tune_interpreter()
         log.info("encoding %s into %s, in the group %s", settings.topic, settings.to_topic, group)
-        worker.run(stop)
+        worker.run(source, images, producer, stop)
     log.info("stopped after %d images", worker.counts["observed"])
 
 
 class _EncoderWorker:
     """Sends each encoded batch on, and commits its offsets only after the brokers have it."""
 
-    def __init__(
-        self, source: Source, images: ImageSource, producer: OrderedProducer, spec: EncoderSpec
-    ) -> None:
-        self._source = source
-        self._images = images
-        self._producer = producer
-        self._spec = spec
-        self._done: Offsets = {}
+    def __init__(self, encoder: BaseEncoder) -> None:
+        self._encoder = encoder
+        self._source: Source | None = None
+        self._done = OffsetTracker()
+        self.watchdog = Watchdog(encoder.stopwatch)
         self.counts: Counter[str] = Counter(observed=0)
 
-    def run(self, stop: threading.Event) -> None:
-        commit_at = 0.0
+    def run(
+        self, source: Source, images: ImageSource, producer: OrderedProducer, stop: threading.Event
+    ) -> None:
+        self._source = source
+        commits = Interval(COMMIT_EVERY_S)
         while not stop.is_set():
-            batches = self._images.poll()
-            if batches and not self._send(batches):
+            with self.watchdog.round():
+                if commits.tick():
+                    source.commit(self._done.offsets)
+                self._done.acknowledge(source)
+                batches = images.poll()
+            # Sending lasts as long as an outage of the brokers does.
+            if batches and not self._send(batches, source, producer):
                 break
-            if time.monotonic() > commit_at:
-                self._source.commit(self._done)
-                commit_at = time.monotonic() + COMMIT_EVERY_S
-        self._source.commit(self._done, wait=True)
+        source.commit(self._done.offsets, wait=True)
+
+    def is_consuming(self) -> bool:
+        return bool(self._source and self._source.consuming)
 
     def health(self) -> Health:
         # This runs on the server's thread, so it works on a copy.
         counts = dict(self.counts)
         if "skipped" in counts:
             counts["invalid"] = counts.pop("skipped")
+        source = self._source
         return Health(
-            kafka_up=self._source.up,
-            lag=self._source.lag({}),
-            seconds=self._images.stopwatch.seconds,
+            kafka_up=bool(source and source.up),
+            lag=source.lag({}) if source else {},
+            seconds=self._encoder.stopwatch.seconds,
             encoded=counts,
-            expired=self._source.expired,
+            expired=source.expired if source else 0,
         )
 
-    def _send(self, batches: list[EncodedBatch]) -> bool:
+    def _send(self, batches: list[EncodedBatch], source: Source, producer: OrderedProducer) -> bool:
         """Return whether the brokers had all of the batches before the worker was stopped."""
         whole = Batch.concatenate([encoded.batch for encoded in batches])
         records = [record for encoded in batches for record in encoded.records]
-        with self._images.stopwatch("send"):
-            for message in to_messages(records, whole.observations, self._spec):
-                if not self._producer.deliver(**message):
+        messages = to_messages(records, whole.observations, self._encoder.spec, source.topic_ids)
+        with self._encoder.stopwatch("send"):
+            for message in messages:
+                if not producer.deliver(**message):
                     return False
         self.counts.update(whole.outcomes, observed=len(whole.observations))
         for encoded in batches:
-            self._done.update(encoded.offsets)
+            self._done.advance(encoded.offsets)
         return True

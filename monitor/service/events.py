@@ -1,6 +1,7 @@
 """The events of an incident: that it has opened, that its explanation has changed, and its end."""
 
 import json
+import logging
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from datetime import UTC, datetime
 from connectors.status import IncidentStatus, Status
 from monitor.data.serialization import StateDict, from_state, to_state
 from monitor.service.store import Event
+
+log = logging.getLogger(__name__)
 
 # The first event waits this long for a verdict, so that it has something to say.
 VERDICT_TIMEOUT_S = 60
@@ -49,7 +52,7 @@ class EventEmitter:
     def __init__(self, stream: str, page: str, has_webhook: bool) -> None:
         self._stream = stream
         self._page = page
-        self._has_webhook = has_webhook
+        self.has_webhook = has_webhook
         self._emitted: dict[str, _Emitted] = {}
         self._deadlines: dict[str, float] = {}
         self.unsaved: list[Event] = []
@@ -58,6 +61,20 @@ class EventEmitter:
     def ended(self) -> set[str]:
         """The ids of the incidents that have had their last event."""
         return {name for name, emitted in self._emitted.items() if emitted.ended}
+
+    @property
+    def open(self) -> set[str]:
+        """The ids of the incidents that have had their first event, and not their last."""
+        return self._emitted.keys() - self.ended
+
+    def resolve_lost(self, incident_ids: Collection[str], status: Status) -> None:
+        """End those of an earlier process's open incidents of which nothing else is known."""
+        known = self._emitted.keys() | {incident.id for incident in status.incidents}
+        for incident_id in sorted(set(incident_ids) - known):
+            log.warning(
+                "incident %s was lost with the state; ending it at the webhook", incident_id
+            )
+            self.unsaved.append(self._event("resolved", _lost_incident(incident_id), status))
 
     def update(self, status: Status, unfinished: Collection[str]) -> list[Event]:
         """Return the new events. `unfinished` has the ids of incidents that wait for a refit."""
@@ -118,5 +135,22 @@ class EventEmitter:
             "page": f"{self._page}?incident={incident.id}",
             "incident": incident.to_json(),
         }
-        is_for_webhook = self._has_webhook and kind not in LATE_EVENTS
+        is_for_webhook = self.has_webhook and kind not in LATE_EVENTS
         return Event(event_id, incident.id, json.dumps(body), pending=is_for_webhook)
+
+
+def _lost_incident(incident_id: str) -> IncidentStatus:
+    """An ended incident that has every field, but of which only the id is known."""
+    return IncidentStatus(
+        id=incident_id,
+        state="superseded",
+        onset=0,
+        detected_at=0,
+        resolved_at=0,
+        start_time=None,
+        share=0,
+        verdict="pending",
+        rules=(),
+        antecedents=(),
+        examples=(),
+    )

@@ -4,6 +4,8 @@ import logging
 import sqlite3
 import time
 
+from pydantic import BaseModel, ValidationError
+
 from connectors.source import Offsets
 from monitor.analysis.analyser import Analyser
 from monitor.service.checkpoints import Checkpoint, Checkpoints
@@ -15,6 +17,23 @@ log = logging.getLogger(__name__)
 
 # The pause between checkpoints is at least this many times as long as one takes.
 MIN_SPACING = 20
+# Brokers refuse a commit whose note has more than 4,096 bytes.
+MAX_NOTED_INCIDENTS = 200
+
+
+class _Note(BaseModel):
+    """What is committed to Kafka with the offsets, so that it outlasts the state folder.
+
+    Attributes
+    ----------
+    has_state
+        Whether the process had a state folder.
+    open_at_webhook
+        The ids of the incidents whose end the webhook has yet to hear of.
+    """
+
+    has_state: bool = False
+    open_at_webhook: list[str] = []
 
 
 class Persistence:
@@ -35,6 +54,10 @@ class Persistence:
         Whether the last attempt to save succeeded.
     last_time
         The Unix time of the last one that did.
+    note
+        The text to commit with the offsets of the last checkpoint, for `recover`.
+    lost_time
+        The Unix time at which the state was found to be lost, or 0.
     """
 
     def __init__(
@@ -55,29 +78,51 @@ class Persistence:
         self._saved_offsets: Offsets | None = None
         self.is_writable = True
         self.last_time: float | None = None
+        self.note = ""
+        self.lost_time = time.time() if store.was_damaged else 0.0
+        self._is_restored = False
 
     @property
     def is_due(self) -> bool:
         """Whether it is time to save. An event is saved at once, since it is sent only then."""
         if self._emitter.unsaved and self.is_writable:
             return True
-        is_stale = not self.is_writable or self._offsets.offsets != self._saved_offsets
+        is_stale = not self.is_writable or self._offsets.offsets is not self._saved_offsets
         return is_stale and time.monotonic() > self._due_at
 
     def restore(self) -> None:
         """Bring the parts back to the last checkpoint, if there is one."""
         checkpoint = self._checkpoints.load()
         if checkpoint:
+            self._is_restored = True
             self._offsets.restore(checkpoint.offsets)
             self._emitter.restore(checkpoint.emitter)
             self._analyser.restore(checkpoint.analyser, settled=self._emitter.ended)
             log.info("resuming after %d images", self._analyser.progress().images)
+
+    def recover(self, note: str) -> None:
+        """Compare the state with the `note` of the last commit, and make up for what is lost."""
+        try:
+            before = _Note.model_validate_json(note)
+        except ValidationError:
+            return
+        if before.has_state and self._store.folder and not (self._is_restored or self.lost_time):
+            self.lost_time = time.time()
+            log.error(
+                "%s holds no state, though this consumer group has had one. The counts and the "
+                "incidents start anew; check that --state is on a volume that lasts",
+                self._store.folder,
+            )
+        if self._emitter.has_webhook:
+            incident_ids = set(before.open_at_webhook) - self._store.pending_incidents()
+            self._emitter.resolve_lost(incident_ids, self._analyser.status())
 
     def save(self) -> bool:
         """Save, and return whether that succeeded, so that the offsets may be committed."""
         began = time.monotonic()
         try:
             self._write()
+            self.note = self._make_note()
         except sqlite3.Error as error:
             if self.is_writable:
                 log.error(
@@ -97,6 +142,13 @@ class Persistence:
         ended = time.monotonic()
         self._due_at = ended + max(self._interval_s, MIN_SPACING * (ended - began))
         return self.is_writable
+
+    def _make_note(self) -> str:
+        note = _Note(has_state=bool(self._store.folder))
+        if self._emitter.has_webhook:
+            incident_ids = self._emitter.open | self._store.pending_incidents()
+            note.open_at_webhook = sorted(incident_ids)[:MAX_NOTED_INCIDENTS]
+        return note.model_dump_json()
 
     def _write(self) -> None:
         events = self._emitter.unsaved

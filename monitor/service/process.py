@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,8 @@ from monitor.util.threads import limit_libraries
 
 log = logging.getLogger(__name__)
 
+# The commands import this module before anything that is slow.
+STARTED_AT = time.time()
 # A thread that wants the interpreter waits this long for one that has it. The model's threads
 # want it after every layer, so with the default of 5 ms a refit would halve their speed.
 SWITCH_INTERVAL_S = 0.0005

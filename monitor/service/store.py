@@ -55,6 +55,11 @@ class Store:
     folder
         The state folder, which is locked against other processes. With None, it is in memory.
 
+    Attributes
+    ----------
+    was_damaged
+        Whether the folder held a database that was damaged or empty.
+
     Notes
     -----
     Any thread may use it. A write that fails raises `sqlite3.Error` and changes nothing.
@@ -70,6 +75,7 @@ class Store:
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
+        self.was_damaged = False
         self._lock = threading.Lock()
         self._open_files = ExitStack()
         if folder:
@@ -97,7 +103,8 @@ class Store:
             db.executemany("DELETE FROM checkpoint WHERE part = ?", outdated)
             db.executemany("REPLACE INTO checkpoint VALUES (?, ?, ?)", rows)
             db.execute(f"PRAGMA user_version = {serialization.FORMAT}")
-            db.executemany("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)", events)
+            # An incident that was lost and is found again in the same records ends a second time.
+            db.executemany("REPLACE INTO events VALUES (NULL, ?, ?, ?, ?)", events)
             last = "(SELECT max(number) FROM events)"
             dropped = f"FROM events WHERE number <= {last} - {EVENTS_KEPT}"
             for (name,) in db.execute(f"SELECT id {dropped} AND pending"):
@@ -115,6 +122,10 @@ class Store:
 
     def count_pending(self) -> int:
         return int(self._rows("SELECT count(*) FROM events WHERE pending")[0][0])
+
+    def pending_incidents(self) -> set[str]:
+        """The ids of the incidents that have an event waiting for the webhook."""
+        return {name for (name,) in self._rows("SELECT incident FROM events WHERE pending")}
 
     def mark_delivered(self, event_ids: Iterable[str]) -> None:
         rows = [(event_id,) for event_id in event_ids]
@@ -157,9 +168,12 @@ class Store:
             raise InputError(f"--state {folder} is not a writable folder: {error}") from None
 
     def _connect(self, path: Path) -> None:
+        is_empty = path.is_file() and path.stat().st_size == 0
         # The rollback journal, unlike WAL, is safe on network volumes.
         db = sqlite3.connect(path, check_same_thread=False)
         self._db = db
+        if is_empty:
+            raise _DamageError("it is empty")
         try:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             serialization.check_format(path, version)
@@ -172,13 +186,15 @@ class Store:
                 if not isinstance(data, bytes) or zlib.crc32(data) != crc:
                     raise _DamageError(f"the checksum of {part!r} is wrong")
         except sqlite3.DatabaseError as error:
-            # A full disk or a missing permission is no damage.
-            if isinstance(error, sqlite3.OperationalError):
+            # A full disk or a missing permission is no damage, but a missing table is.
+            is_operational = isinstance(error, sqlite3.OperationalError)
+            if is_operational and error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
                 raise
             raise _DamageError(str(error)) from None
 
     def _set_aside(self, path: Path, damage: _DamageError) -> None:
         self._db.close()
+        self.was_damaged = True
         prefix = f"damaged-{time.strftime('%Y%m%dT%H%M%S')}-"
         for file in list(path.parent.glob(f"{FILE}*")):
             file.rename(file.with_name(prefix + file.name))

@@ -2,9 +2,31 @@
 
 import logging
 import math
+import re
 import time
+from typing import Any
 
 REPEAT_AFTER_S = 60
+# The characters that end a line or steer a terminal.
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+class _Formatter(logging.Formatter):
+    """Keeps each message on one line, so that text from a record cannot pass for a message.
+
+    The lines of a traceback are indented for the same reason.
+    """
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return _escape(super().formatMessage(record))
+
+    def formatException(self, ei: Any) -> str:
+        lines = super().formatException(ei).split("\n")
+        return "\n".join(f"  {_escape(line)}" for line in lines)
+
+
+def _escape(text: str) -> str:
+    return CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 class _KafkaRateLimit(logging.Filter):
@@ -29,9 +51,8 @@ def set_up() -> None:
     """Log driftwhy's own messages from INFO up, and those of libraries from WARNING up."""
     handler = logging.StreamHandler()
     handler.addFilter(_KafkaRateLimit())
-    logging.basicConfig(
-        format="%(asctime)s %(levelname)s %(message)s", datefmt="%FT%T%z", handlers=[handler]
-    )
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s", datefmt="%FT%T%z"))
+    logging.basicConfig(handlers=[handler])
     for package in ("connectors", "monitor"):
         logging.getLogger(package).setLevel(logging.INFO)
     # This logger reports a missing topic as an error, even while the broker is creating it.

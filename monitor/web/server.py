@@ -1,11 +1,15 @@
 """The HTTP server, with the routes that need no token: the metrics and the probes."""
 
+import io
 import socket
+import string
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from socketserver import ThreadingMixIn
 from typing import Any
+from urllib.parse import quote
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
@@ -41,6 +45,8 @@ class Server(ThreadingMixIn, WSGIServer):
         Returns whether the process is consuming, for /readyz.
     more
         Answers the requests for all other paths.
+    hung
+        Returns what has hung, or None while the process is alive, for /healthz.
 
     Raises
     ------
@@ -60,6 +66,7 @@ class Server(ThreadingMixIn, WSGIServer):
         collectors: Iterable[Collector],
         ready: Callable[[], bool],
         more: Callable[[Request], Response] = _no_other_routes,
+        hung: Callable[[], str | None] = lambda: None,
     ) -> None:
         registry = CollectorRegistry()
         for collector in collectors:
@@ -68,6 +75,7 @@ class Server(ThreadingMixIn, WSGIServer):
         self._metrics_app = make_wsgi_app(registry)
         self._is_ready = ready
         self._other_routes = more
+        self._hung = hung
 
         host, _, port = listen.rpartition(":")
         if host.startswith("["):
@@ -86,9 +94,17 @@ class Server(ThreadingMixIn, WSGIServer):
         self.shutdown()
         self.server_close()
 
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """Log an error, unless it is only that a client has stalled or gone."""
+        if not isinstance(sys.exception(), TimeoutError | ConnectionError):
+            super().handle_error(request, client_address)
+
     def _application(
         self, environ: dict[str, Any], start_response: Callable[..., Any]
     ) -> Iterable[bytes]:
+        # A client should have escaped the bytes outside ASCII, and Werkzeug fails on some of them.
+        query = environ["QUERY_STRING"].encode("latin-1")
+        environ["QUERY_STRING"] = quote(query, safe=string.punctuation)
         request = Request(environ)
         if request.path == "/metrics":
             return self._metrics_app(environ, start_response)
@@ -103,6 +119,9 @@ class Server(ThreadingMixIn, WSGIServer):
 
     def _answer(self, request: Request) -> Response:
         if request.path == "/healthz":
+            problem = self._hung()
+            if problem:
+                return text_response(problem, HTTPStatus.SERVICE_UNAVAILABLE)
             return text_response("alive")
         if request.path != "/readyz":
             return self._other_routes(request)
@@ -111,8 +130,25 @@ class Server(ThreadingMixIn, WSGIServer):
         return text_response("not consuming", HTTPStatus.SERVICE_UNAVAILABLE)
 
 
+class _ResponseWriter(io.BufferedIOBase):
+    """Writes to a client. One that stops reading counts as gone, which wsgiref does not log."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def write(self, data: Any) -> int:
+        try:
+            self._connection.sendall(data)
+        except TimeoutError:
+            raise ConnectionAbortedError from None
+        return len(data)
+
+
 class _QuietHandler(WSGIRequestHandler):
-    timeout = CONNECTION_TIMEOUT_S
+    def setup(self) -> None:
+        super().setup()
+        self.connection.settimeout(CONNECTION_TIMEOUT_S)
+        self.wfile = _ResponseWriter(self.connection)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Log no requests, because scrapes and probes would drown the log."""

@@ -1,4 +1,7 @@
 import random
+import threading
+import time
+import tracemalloc
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,14 +11,16 @@ from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 from connectors.errors import InputError
 from connectors.kafka.assigned_consumer import AssignedConsumer
 from connectors.kafka.client import Cluster
+from connectors.kafka.fetching import MAX_FETCHED_BYTES
 from connectors.kafka.group_consumer import GroupConsumer
 from connectors.kafka.history import TopicRange
 from connectors.kafka.lookup import Lookup
 from connectors.kafka.send import send
 from connectors.payloads.reader import Reader
 from connectors.record import Position, Record
-from tests.services.broker import create_topic
-from tests.services.processes import wait_for
+from connectors.source import SourceDownError
+from tests.services.broker import create_topic, topic_names
+from tests.services.processes import free_port, wait_for
 
 START = 1_767_225_600
 
@@ -187,3 +192,85 @@ def test_a_second_reader_in_the_group_sees_the_whole_stream_too(brokers):
     ):
         send(Cluster(brokers), topic, records(range(40)))
         assert sorted(numbers(take(first, 40))) == sorted(numbers(take(second, 40)))
+
+
+BLANK_FRAME = bytes(1280 * 720 * 3)
+
+
+@pytest.fixture(scope="module")
+def blank_backlog(brokers):
+    """A topic with 150 blank frames, of 400 MB in all, behind small records on three partitions."""
+    topic = create_topic(brokers, partitions=3)
+    with closing(Cluster(brokers, {"compression_type": "zstd"}).producer()) as producer:
+        for number, value in enumerate([b"x"] * 30 + [BLANK_FRAME] * 150):
+            producer.send(topic, value, partition=number % 3, timestamp_ms=(START + number) * 1000)
+    return topic
+
+
+def follow_times(source):
+    with closing(source):
+        n_taken = 0
+        while n_taken < 180:
+            times = [message.timestamp / 1000 for message in source.messages(250)]
+            n_taken += len(times)
+            yield from times
+
+
+BACKLOG_READERS = {
+    "run": lambda cluster, topic: follow_times(AssignedConsumer(cluster, [topic], "a", True, {})),
+    "encode": lambda cluster, topic: follow_times(GroupConsumer(cluster, [topic], topic, True)),
+    "replay": lambda cluster, topic: (record.time for record in past(cluster.brokers, topic)),
+}
+
+
+@pytest.mark.parametrize("command", BACKLOG_READERS)
+def test_a_backlog_is_decompressed_a_part_at_a_time(brokers, blank_backlog, command):
+    tracemalloc.start()
+    try:
+        numbers = [t - START for t in BACKLOG_READERS[command](Cluster(brokers), blank_backlog)]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 3 * MAX_FETCHED_BYTES
+    assert sorted(numbers) == list(range(180))
+    # The partitions advance together.
+    assert max(abs(number - place) for place, number in enumerate(numbers)) < 45
+
+
+def test_no_reader_creates_a_topic(brokers):
+    cluster = Cluster(brokers)
+    with (
+        closing(GroupConsumer(cluster, ["mistyped"], "mistyped", from_beginning=False)) as member,
+        closing(Lookup(cluster, Reader())) as lookup,
+    ):
+        assert (member.messages(1000), lookup.records([Position("mistyped", 0, 0)])) == ([], [])
+        assert "mistyped" not in topic_names(brokers)
+        send(cluster, create_topic(brokers, 2, "mistyped"), records(range(9)))
+        assert sorted(numbers(take(member, 9))) == list(range(9))
+
+
+@pytest.mark.parametrize("per_second", [1, 10**6, 10**9])
+def test_timestamps_in_other_units_than_milliseconds(brokers, per_second):
+    topic = create_topic(brokers)
+    with closing(KafkaProducer(bootstrap_servers=brokers)) as producer:
+        for second in range(START, START + 9):
+            producer.send(topic, b"x", timestamp_ms=second * per_second)
+    span = past(brokers, topic, START + 2, START + 5)
+    assert [record.time - START for record in span] == [2, 3, 4]
+
+
+def test_the_end_of_a_topic_is_its_end_when_the_process_started(brokers, topic):
+    now = time.time()
+    times = [now - 90, now - 70, now - 50, now - 30]
+    send(Cluster(brokers), topic, [replace(records([n])[0], time=t) for n, t in enumerate(times)])
+    assigned = AssignedConsumer(Cluster(brokers), [topic], topic, False, {}, started_at=now - 60)
+    member = GroupConsumer(Cluster(brokers), [topic], f"{topic}-2", False, started_at=now - 60)
+    with closing(assigned), closing(member):
+        assert assigned.start == member.start == {(topic, 0): 2}
+
+
+def test_a_failed_connection_leaves_no_thread_behind():
+    before = set(threading.enumerate())
+    with pytest.raises(SourceDownError, match="cannot reach Kafka"):
+        Cluster(f"127.0.0.1:{free_port()}", {"bootstrap_timeout_ms": 50}).consumer()
+    assert set(threading.enumerate()) <= before

@@ -12,7 +12,7 @@ from connectors.kafka.assigned_consumer import AssignedConsumer
 from connectors.kafka.client import Cluster
 from connectors.kafka.group_consumer import GroupConsumer
 from connectors.source import Message, Source
-from tests.services.broker import create_topic
+from tests.services.broker import create_topic, delete_topic, topic_names
 from tests.services.processes import wait_for
 
 START_MS = 1_767_225_600_000
@@ -44,6 +44,15 @@ class KafkaTopic:
                     partition=message.partition,
                     timestamp_ms=message.timestamp,
                 ).get()
+
+    def delete(self):
+        delete_topic(self._cluster.brokers, self.name)
+
+    def create(self, partitions):
+        create_topic(self._cluster.brokers, partitions, self.name)
+
+    def exists(self):
+        return self.name in topic_names(self._cluster.brokers)
 
     def expire(self, partition, before):
         with closing(KafkaAdminClient(bootstrap_servers=self._cluster.brokers)) as admin:
@@ -111,11 +120,56 @@ def test_it_starts_at_the_end_resumes_from_a_commit_and_counts_what_expired(topi
         topic.send(numbered(topic, range(3, 10)))
         wait_for("the lag to rise", lambda: source.lag({}) == {topic.name: 7})
         assert take(source, 7) == numbered(topic, range(3, 10))
-        source.commit({(topic.name, 0): 5, ("another topic", 0): 1}, wait=True)
+        source.commit({(topic.name, 0): 5, ("another topic", 0): 1}, wait=True, note="färg")
 
     topic.expire(partition=0, before=7)
     with closing(topic.open(from_beginning=False)) as source:
-        assert source.start[topic.name, 0] == 5
+        assert (source.start[topic.name, 0], source.note) == (5, "färg")
         assert source.lag({}) == {topic.name: 3}
         assert take(source, 3) == numbered(topic, range(7, 10))
         assert source.expired == 2
+
+
+def test_a_deleted_topic_is_awaited_and_its_successor_is_read_whole(topic):
+    topic.send(numbered(topic, range(3)) + numbered(topic, range(2), partition=1))
+    with closing(topic.open(from_beginning=True)) as source:
+        take(source, 5)
+        done = {(topic.name, 0): 3, (topic.name, 1): 2}
+        old_ids = source.topic_ids
+        topic.delete()
+        wait_for("it to notice", lambda: not source.messages(100) and not source.consuming)
+        assert source.up
+        assert not topic.exists()
+
+        topic.create(partitions=1)
+        topic.send(numbered(topic, range(8)))
+        wait_for("it to see the new topic", lambda: source.lag({}))
+        # Until the old topic's messages have been dealt with, the offsets remain its offsets.
+        source.acknowledge({(topic.name, 0): 3, (topic.name, 1): 1})
+        source.commit(done, wait=True)
+        assert (source.messages(100), source.topic_ids) == ([], old_ids)
+
+        source.acknowledge(done)
+        assert source.topic_ids[topic.name] != old_ids[topic.name]
+        assert take(source, 8) == numbered(topic, range(8))
+        assert source.expired == 0
+
+
+def test_a_topic_that_is_replaced_between_two_polls_gives_each_message_once(topic):
+    topic.send(numbered(topic, range(3)))
+    with closing(topic.open(from_beginning=True)) as source:
+        take(source, 3)
+        topic.send(numbered(topic, range(3, 7)))
+        wait_for("the lag", lambda: source.lag({(topic.name, 0): 3}) == {topic.name: 4})
+        topic.delete()
+        topic.create(partitions=2)
+        sent = numbered(topic, range(20))
+        topic.send(sent)
+        old_ids = source.topic_ids
+
+        def has_started_over():
+            source.acknowledge({(topic.name, 0): 3})
+            return source.topic_ids != old_ids or source.messages(100)
+
+        assert wait_for("the new topic", has_started_over) is True
+        assert (take(source, 20), source.expired) == (sent, 4)

@@ -35,10 +35,12 @@ def records(supplied):
     ]
 
 
-def from_an_encoder(baseline, records, **changes):
+def from_an_encoder(baseline, records, topic_id=None, **changes):
     spec = baseline.manifest.encoder
     observations = SuppliedEncoder(spec).encode(records).observations
-    return list(encoded.to_messages(records, observations, spec.model_copy(update=changes)))
+    topic_ids = {"images": topic_id} if topic_id else {}
+    spec = spec.model_copy(update=changes)
+    return list(encoded.to_messages(records, observations, spec, topic_ids))
 
 
 def analysed(baseline, messages, max_lag=0, lag=0):
@@ -48,21 +50,35 @@ def analysed(baseline, messages, max_lag=0, lag=0):
     return Batch.concatenate([part.batch for part in source.poll()])
 
 
-@given(st.lists(st.tuples(st.integers(0, 40), st.integers(1, 40)), min_size=1, max_size=6))
-def test_redelivered_records_count_once_however_they_are_cut(baseline, records, takeovers):
+@given(
+    st.lists(st.tuples(st.integers(0, 40), st.integers(1, 40)), min_size=1, max_size=6),
+    st.integers(0, 6),
+)
+def test_redelivered_records_count_once_however_they_are_cut(baseline, records, takeovers, upgrade):
+    """The encoders give the topic's id from takeover number `upgrade` on."""
     messages = []
     reached = 0
-    for back, size in takeovers:
+    for number, (back, size) in enumerate(takeovers):
         start = min(max(reached - back, 0), 89)
         part = records[start : start + size]
-        messages += from_an_encoder(baseline, part)
+        messages += from_an_encoder(baseline, part, "a" if number >= upgrade else None)
         reached = max(reached, start + len(part))
     batch = analysed(baseline, messages)
     assert list(batch.observations.ids) == [r.id for r in records[:reached] if r.image]
     assert batch.skipped == reached - len(batch.observations)
 
 
-def test_a_new_topic_of_images_is_no_redelivery(baseline, records):
+def test_a_new_topic_of_images_is_known_by_its_id_whatever_its_times(baseline, records):
+    future = [replace(records[0], time=4e9), *records[1:]]
+    # One encoder is still sending the old topic's last images when another begins the new topic.
+    parts = [(future[:30], None), (future[30:60], "old"), (records[:9], "new")]
+    parts += [(future[50:], "old"), (records[:20], "new")]
+    messages = [m for part, name in parts for m in from_an_encoder(baseline, part, name)]
+    batch = analysed(baseline, messages)
+    assert len(batch.observations) + batch.skipped == 90 + 20
+
+
+def test_without_ids_a_new_topic_of_images_is_known_by_its_times(baseline, records):
     anew = [replace(record, time=2e9) for record in records[:7]]
     batch = analysed(baseline, from_an_encoder(baseline, records) + from_an_encoder(baseline, anew))
     assert len(batch.observations) + batch.skipped == 97

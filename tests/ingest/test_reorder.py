@@ -63,3 +63,14 @@ def test_offsets_never_pass_a_batch_that_is_held(steps):
         assert left.marks or left.offsets["t", 0] > offset
     assert not held
     assert not steps or left.offsets == {("t", 0): len(steps)}
+
+
+def test_a_batch_leaves_with_the_offset_of_its_own_partition_only():
+    """Another partition's offset may be that of a topic which has since been replaced."""
+    buffer = ReorderBuffer()
+    other = EncodedBatch([], TEN, {("t", 1): 500}, {("images", 1): (0, 0, 0)})
+    buffer.ordered([other, batch_at(0, source=0, time=1)], now=0)
+    assert [batch.offsets for batch in buffer.ordered([], now=9)] == [
+        {("t", 1): 500},
+        {("t", 0): 1},
+    ]

@@ -27,6 +27,7 @@ def test_a_slow_or_failing_job_blocks_nobody_and_only_the_newest_follows(caplog)
     finish(worker)
     assert applied == ["newest", "another"]
     assert "no luck" in caplog.text
+    assert worker.n_failures == 1
 
 
 def test_results_are_applied_by_the_caller_before_the_next_job_is_made():

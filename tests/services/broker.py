@@ -25,6 +25,7 @@ message.max.bytes=8000000
 controller.listener.names=CONTROLLER
 log.dirs={folder}/data
 log.retention.ms=-1
+log.message.timestamp.after.max.ms=9223372036854775807
 log.retention.check.interval.ms=10000
 log.segment.delete.delay.ms=1000
 group.initial.rebalance.delay.ms=0
@@ -85,3 +86,19 @@ def create_topic(brokers, partitions=1, name=None, bytes_kept=-1):
     with KafkaConsumer(bootstrap_servers=brokers) as consumer:
         wait_for("the topic", lambda: len(consumer.partitions_for_topic(name)) == partitions)
     return name
+
+
+def topic_names(brokers):
+    with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
+        return set(admin.list_topics())
+
+
+def delete_topic(brokers, name):
+    with closing(KafkaAdminClient(bootstrap_servers=brokers)) as admin:
+        admin.delete_topics([name])
+        wait_for("the deletion", lambda: name not in admin.list_topics())
+
+
+def recreate_topic(brokers, name, partitions=1):
+    delete_topic(brokers, name)
+    create_topic(brokers, partitions, name)

@@ -98,13 +98,15 @@ def kills(folder, stream, brokers, count):
 def outages(folder, stream, seconds):
     """Stop the broker under an encoder and an analyser, and then let the webhook fail.
 
+    Another encoder and another analyser start during the outage.
+
     Return how long each took to recover.
     """
     first, second = stream.parts(2)
     answers, recovery = [200], {}
     with ExitStack() as stack, ExitStack() as broker:
         brokers = broker.enter_context(kafka(folder))
-        images, encoded = create_topic(brokers), create_topic(brokers)
+        images, encoded, late_images, late_encoded = (create_topic(brokers) for _ in range(4))
         url, events = stack.enter_context(webhook(lambda: answers[-1]))
         encoder = stack.enter_context(encoding(folder, stream, brokers, images, encoded))
         flags = ["--encoded", "--state", folder / "state", "--webhook", url]
@@ -114,7 +116,12 @@ def outages(folder, stream, seconds):
         send(Cluster(brokers), images, first)
         broker.close()
         until = time.monotonic() + seconds
-        for process in (daemon, encoder):
+        late = (folder, stream, brokers, late_images, late_encoded)
+        late_encoder = stack.enter_context(encoding(*late, probe=None))
+        late_daemon = stack.enter_context(
+            driftwhy_run(folder, stream.baseline, brokers, late_encoded, "--encoded", probe=None)
+        )
+        for process in (daemon, encoder, late_daemon, late_encoder):
             wait_for("the outage to show", lambda p=process: not p.metric("driftwhy_kafka_up"))
             assert (_code(process, "/readyz"), _code(process, "/healthz")) == (503, 200)
         time.sleep(max(until - time.monotonic(), 0))
@@ -122,6 +129,7 @@ def outages(folder, stream, seconds):
         answers.append(302)
         broker.enter_context(kafka(folder))
         began = time.monotonic()
+        send(Cluster(brokers), late_images, first[:100])
         send(Cluster(brokers), images, second)
         wait_for("the rest", lambda: counted(daemon) > len(first) and daemon.get("/readyz"))
         recovery["broker"] = time.monotonic() - began
@@ -135,6 +143,7 @@ def outages(folder, stream, seconds):
         wait_for("the deliveries", lambda: not daemon.metric("driftwhy_webhook_pending"))
         recovery["webhook"] = time.monotonic() - began
         outcome(daemon, stream, events)
+        wait_for("the late processes", lambda: counted(late_daemon) == len(first[:100]))
     assert len({event["id"] for event in events}) == len(events)
     return recovery
 

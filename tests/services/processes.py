@@ -44,7 +44,7 @@ def fetch(url):
         return response.read().decode()
 
 
-def wait_for(what, condition, seconds=120):
+def wait_for(what, condition, seconds=120, pause=0.2):
     """Return the condition's first true value. A refused connection counts as not yet."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
@@ -53,7 +53,7 @@ def wait_for(what, condition, seconds=120):
                 return value
         except OSError:
             pass
-        time.sleep(0.2)
+        time.sleep(pause)
     raise TimeoutError(f"waited {seconds} s for {what}")
 
 

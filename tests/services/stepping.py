@@ -1,0 +1,67 @@
+"""`run` and `encode` inside the test's own process, which starts them in a fraction of a second."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+from monitor.cli import resolve
+from monitor.service.daemon import Daemon
+from monitor.settings.commands import COMMANDS
+from monitor.settings.parser import build_parser
+from tests.services import processes
+from tests.services.processes import free_port, wait_for
+
+
+def settings_of(command, *arguments):
+    """Return a command's settings, with a free port to listen on."""
+    words = [command, *arguments, "--listen", f"127.0.0.1:{free_port()}"]
+    flags = vars(build_parser().parse_args(list(map(str, words))))
+    return resolve(COMMANDS[flags.pop("command")], flags, environment={})
+
+
+class SteppedDaemon(processes.Daemon):
+    """A `run` whose loop turns only within `until`. Its other threads work all the time."""
+
+    def __init__(self, daemon, address):
+        super().__init__(process=None, address=address, log=None)
+        self.daemon = daemon
+
+    def until(self, what, condition):
+        def turn():
+            self.daemon.run_once()
+            return condition()
+
+        return wait_for(what, turn, pause=0)
+
+    def counted(self):
+        return self.metric("driftwhy_images_total")
+
+    def work_off(self, total):
+        """Run until it has counted this many records, and check that it counts no more."""
+        self.until(f"{total} records", lambda: self.counted() >= total)
+        self.until("the topic's end", lambda: not self.metric("driftwhy_consumer_lag_records"))
+        assert self.counted() == total
+
+
+@contextmanager
+def stepped_run(baseline, brokers, topic, *flags, connect=True):
+    settings = settings_of("run", baseline, "--brokers", brokers, "--topic", topic, *flags)
+    with ExitStack() as stack:
+        daemon = Daemon(settings, stack)
+        if connect:
+            assert daemon.connect(threading.Event())
+        yield SteppedDaemon(daemon, settings.listen)
+        daemon.finish()
+
+
+@contextmanager
+def in_thread(function):
+    """Call a function that takes an event on which to stop. Yield the future of its result."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(function, stop)
+        try:
+            yield result
+        finally:
+            stop.set()
+        result.result()

@@ -4,18 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from connectors.errors import InputError
-
 # A topic's name and the number of one of its partitions.
 Partition = tuple[str, int]
 # For each partition, the offset of the next message to read.
 Offsets = dict[Partition, int]
 # The id of each topic, by its name. A topic that is deleted and created again has a new id.
 TopicIds = dict[str, str]
-
-
-class SourceDownError(InputError):
-    """The broker does not answer. Unlike a refusal, this may pass."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,8 +53,7 @@ class Source(Protocol):
     """A live stream of messages that can be resumed from committed offsets.
 
     An implementation inherits from this class, so that mypy checks it and the contract test in
-    tests/connectors/test_sources.py finds it. Its constructor raises `SourceDownError` if the
-    broker does not answer.
+    tests/connectors/test_sources.py finds it.
 
     Notes
     -----

@@ -9,6 +9,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 
 from connectors.kafka.client import (
     REQUEST_TIMEOUT_MS,
+    BrokersDownError,
     Cluster,
     commit_assigned,
     ends_at,
@@ -20,7 +21,7 @@ from connectors.kafka.fetching import Fetched
 from connectors.kafka.gaps import GapDetector
 from connectors.kafka.offset_poller import OffsetPoller
 from connectors.kafka.recreation import RecreationGuard
-from connectors.source import Message, Offsets, Source, SourceDownError, TopicIds
+from connectors.source import Message, Offsets, Source, TopicIds
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +116,7 @@ class AssignedConsumer(Source):
         # The old consumer holds messages and leaders of the old topic.
         try:
             consumer = self._cluster.consumer(self._group)
-        except SourceDownError:
+        except BrokersDownError:
             return
         self._consumer.close(timeout_ms=REQUEST_TIMEOUT_MS)
         self._consumer = consumer

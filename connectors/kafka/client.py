@@ -16,7 +16,7 @@ from connectors.errors import InputError
 from connectors.kafka.failures import ConnectionFailures
 from connectors.kafka.fetching import Fetched, fetch
 from connectors.limits import MAX_RECORD_BYTES
-from connectors.source import Message, Offsets, SourceDownError
+from connectors.source import Message, Offsets
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,10 @@ CONSUMER_OPTIONS = {
 PRODUCER_OPTIONS = {"acks": "all", "max_block_ms": TIMEOUT_MS, "max_request_size": MAX_RECORD_BYTES}
 
 
+class BrokersDownError(InputError):
+    """The brokers do not answer. Unlike a refusal, this may pass."""
+
+
 class MissingTopicError(InputError):
     """A topic does not exist, or this user may not see it."""
 
@@ -53,7 +57,7 @@ class Cluster:
     """The address and options of a Kafka cluster, from which clients are made.
 
     Its methods turn the client's errors into an `InputError` that names the cause. That is a
-    `SourceDownError` if the brokers gave no answer, as opposed to a refusal.
+    `BrokersDownError` if the brokers gave no answer, as opposed to a refusal.
 
     Parameters
     ----------
@@ -91,7 +95,7 @@ class Cluster:
             with failures.collected():
                 partitions = existing_partitions(consumer, topics)
         except KafkaError as error:
-            raise SourceDownError(
+            raise BrokersDownError(
                 f"Kafka at {self.brokers} answered, but the brokers that it lists did not; check "
                 f"its advertised.listeners: {failures.last or error}"
             ) from None
@@ -121,7 +125,7 @@ class Cluster:
         try:
             yield
         except KafkaError as error:
-            error_class = SourceDownError if error.retriable else InputError
+            error_class = BrokersDownError if error.retriable else InputError
             raise error_class(f"cannot read from Kafka at {self.brokers}: {error}") from None
 
     def _connect(self, client_class: Any, defaults: Mapping[str, Any]) -> Any:
@@ -147,7 +151,7 @@ class Cluster:
                     break
             except (KafkaError, ValueError, TypeError, AssertionError) as error:
                 raise InputError(f"cannot reach Kafka at {self.brokers}: {error}") from None
-        error_class = InputError if failures.refusal else SourceDownError
+        error_class = InputError if failures.refusal else BrokersDownError
         raise error_class(f"cannot reach Kafka at {self.brokers}: {failures.explain(self.options)}")
 
 

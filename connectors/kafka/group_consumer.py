@@ -11,6 +11,7 @@ from kafka.errors import KafkaError
 from connectors.kafka.client import (
     REQUEST_TIMEOUT_MS,
     TIMEOUT_MS,
+    BrokersDownError,
     Cluster,
     commit_assigned,
     ends_at,
@@ -24,7 +25,7 @@ from connectors.kafka.fetching import Fetched
 from connectors.kafka.gaps import GapDetector
 from connectors.kafka.offset_poller import OffsetPoller
 from connectors.kafka.recreation import RecreationGuard
-from connectors.source import Message, Offsets, Source, SourceDownError, TopicIds
+from connectors.source import Message, Offsets, Source, TopicIds
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,9 @@ class GroupConsumer(Source):
     started_at
         The Unix time at which the process started. A topic's end means its end at that time, so
         that nothing is missed while the process loads its model or waits for the brokers.
+    stored_ids
+        The ids that the topics had when the group last read them. Kafka deletes a group's offsets
+        with a topic, so only its id tells that a topic without offsets is to be read whole.
     """
 
     def __init__(
@@ -72,6 +76,7 @@ class GroupConsumer(Source):
         group: str,
         from_beginning: bool,
         started_at: float | None = None,
+        stored_ids: TopicIds | None = None,
     ) -> None:
         self._cluster = cluster
         self._topics = list(topics)
@@ -79,7 +84,8 @@ class GroupConsumer(Source):
         with ExitStack() as on_failure:
             self._poller = OffsetPoller(cluster, topics, group)
             on_failure.callback(self._poller.close)
-            self._start, self._note = self._commit_start(from_beginning, started_at)
+            whole = topics if from_beginning else self._recreated(stored_ids or {})
+            self._start, self._note = self._commit_start(whole, started_at)
             self._consumer = self._connect()
             on_failure.pop_all()
         self._gaps = GapDetector(self._consumer, start={})
@@ -132,7 +138,7 @@ class GroupConsumer(Source):
         # the group's offsets with it, so a new member starts at the new topic's beginning.
         try:
             consumer = self._connect()
-        except SourceDownError:
+        except BrokersDownError:
             return
         self.commit(done, wait=True)
         self._consumer.close(timeout_ms=REQUEST_TIMEOUT_MS)
@@ -202,10 +208,17 @@ class GroupConsumer(Source):
                 break
         return {}
 
-    def _commit_start(self, from_beginning: bool, started_at: float | None) -> tuple[Offsets, str]:
+    def _recreated(self, stored_ids: TopicIds) -> list[str]:
+        ids = self._poller.ids
+        return [name for name, old_id in stored_ids.items() if ids.get(name, old_id) != old_id]
+
+    def _commit_start(
+        self, whole: Collection[str], started_at: float | None
+    ) -> tuple[Offsets, str]:
         """Commit where the group starts, which an early crash would otherwise lose.
 
-        Return those offsets, and the note of the group's last commit.
+        Of the topics without offsets, those in `whole` start at their beginning. Return the
+        offsets, and the note of the group's last commit.
         """
         with self._cluster.naming_errors(), self._cluster.consumer(self._group) as consumer:
             ends = ends_at(consumer, self._poller.ends, started_at)
@@ -214,7 +227,7 @@ class GroupConsumer(Source):
             starts = {}
             for partition, end in ends.items():
                 if partition.topic not in begun_topics:
-                    starts[partition] = 0 if from_beginning else end
+                    starts[partition] = 0 if partition.topic in whole else end
             if starts:
                 # The commit fails if another member has joined, but that member has made it.
                 with suppress(KafkaError):

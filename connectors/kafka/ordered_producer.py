@@ -8,7 +8,7 @@ from typing import Any
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from connectors.errors import InputError
-from connectors.kafka.client import Cluster, MissingTopicError
+from connectors.kafka.client import Cluster
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +32,6 @@ class OrderedProducer:
     def __init__(self, cluster: Cluster, topic: str, stop: threading.Event) -> None:
         self._topic = topic
         self._stop = stop
-        try:
-            with cluster.consumer() as consumer:
-                cluster.partitions(consumer, [topic])
-        except MissingTopicError as missing:
-            log.warning("%s; check --to-topic, or the brokers may create it", missing)
         self._producer = cluster.producer()
 
     def deliver(self, **message: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ IMAGES_PER_POLL = 1000
 MESSAGE_FORMAT = 2
 # An offset that comes before every image of a partition.
 BEFORE_FIRST = -1
+# What reading a foreign or damaged message may raise.
+UNREADABLE = (SafetensorError, ValueError, KeyError, TypeError, IndexError)
 # A watermark names its topic as NAME/ID. No name has this character.
 ID_SEPARATOR = "/"
 
@@ -104,6 +107,17 @@ def _to_state(
     }
 
 
+def source_ids(messages: Sequence[Message]) -> TopicIds:
+    """Return the id that each topic of images has in the last of these messages that names it."""
+    ids = {}
+    for message in messages:
+        with suppress(*UNREADABLE):
+            state = _unpack(message)
+            if state["topic_id"]:
+                ids[state["source"][0]] = state["topic_id"]
+    return ids
+
+
 class ObservationSource:
     """Fetches the messages that encoders have sent, and counts each image in them once.
 
@@ -174,7 +188,7 @@ class ObservationSource:
             state = _unpack(message)
             last_counted, marks = self._advance(state)
             batch = self._new_images(message, state, last_counted)
-        except (SafetensorError, ValueError, KeyError, TypeError, IndexError) as error:
+        except UNREADABLE as error:
             self._log_skip(message.place, str(error))
             skipped = Batch(self._no_observations, skipped=1)
             return EncodedBatch(records=[], batch=skipped, offsets=offsets)

@@ -6,15 +6,18 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from functools import partial
 
+from connectors.errors import InputError
+from connectors.kafka.client import BrokersDownError, Cluster
 from connectors.kafka.group_consumer import GroupConsumer
+from connectors.kafka.history import newest_messages
 from connectors.kafka.ordered_producer import OrderedProducer
 from connectors.metrics.health import Health, HealthCollector
-from connectors.source import Source
+from connectors.source import Source, TopicIds
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
 from monitor.data.observation import Batch
 from monitor.encoding.base import BaseEncoder
-from monitor.ingest.encoded import to_messages
+from monitor.ingest.encoded import source_ids, to_messages
 from monitor.ingest.images import EncodedBatch, ImageSource
 from monitor.ingest.kafka import cluster, reader, topic_names
 from monitor.ingest.load_shedding import LoadShedder
@@ -29,6 +32,8 @@ from monitor.web.server import Server
 log = logging.getLogger(__name__)
 
 COMMIT_EVERY_S = 2
+# So many of the newest observations tell which topics of images the encoders read last.
+MESSAGES_FOR_IDS = 20
 
 
 def run_encoder(settings: EncodeSettings, stop: threading.Event) -> None:
@@ -57,9 +62,7 @@ def run_encoder(settings: EncodeSettings, stop: threading.Event) -> None:
             server = Server(settings.listen, [collector], worker.is_consuming, hung=hung)
             stack.enter_context(closing(server))
 
-        topics = topic_names(settings)
-        join = partial(GroupConsumer, kafka, topics, group, settings.from_beginning, STARTED_AT)
-        source = when_up(join, stop)
+        source = when_up(partial(_join, kafka, settings, group), stop)
         if not source:
             return
         stack.enter_context(closing(source))
@@ -77,6 +80,29 @@ def run_encoder(settings: EncodeSettings, stop: threading.Event) -> None:
         log.info("encoding %s into %s, in the group %s", settings.topic, settings.to_topic, group)
         worker.run(source, images, producer, stop)
     log.info("stopped after %d images", worker.counts["observed"])
+
+
+def _join(kafka: Cluster, settings: EncodeSettings, group: str) -> Source:
+    assert settings.to_topic
+    return GroupConsumer(
+        cluster=kafka,
+        topics=topic_names(settings),
+        group=group,
+        from_beginning=settings.from_beginning,
+        started_at=STARTED_AT,
+        stored_ids=_last_read_ids(kafka, settings.to_topic),
+    )
+
+
+def _last_read_ids(kafka: Cluster, to_topic: str) -> TopicIds:
+    """Return the ids of the topics of images, as the newest observations give them."""
+    try:
+        return source_ids(newest_messages(kafka, [to_topic], MESSAGES_FOR_IDS))
+    except BrokersDownError:
+        raise
+    except InputError as error:
+        log.warning("cannot look at the newest observations; check --to-topic: %s", error)
+        return {}
 
 
 class _EncoderWorker:

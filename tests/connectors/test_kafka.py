@@ -10,7 +10,7 @@ from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 
 from connectors.errors import InputError
 from connectors.kafka.assigned_consumer import AssignedConsumer
-from connectors.kafka.client import Cluster
+from connectors.kafka.client import BrokersDownError, Cluster
 from connectors.kafka.fetching import MAX_FETCHED_BYTES
 from connectors.kafka.group_consumer import GroupConsumer
 from connectors.kafka.history import TopicRange
@@ -18,7 +18,6 @@ from connectors.kafka.lookup import Lookup
 from connectors.kafka.send import send
 from connectors.payloads.reader import Reader
 from connectors.record import Position, Record
-from connectors.source import SourceDownError
 from tests.services.broker import create_topic, topic_names
 from tests.services.processes import free_port, wait_for
 
@@ -271,6 +270,6 @@ def test_the_end_of_a_topic_is_its_end_when_the_process_started(brokers, topic):
 
 def test_a_failed_connection_leaves_no_thread_behind():
     before = set(threading.enumerate())
-    with pytest.raises(SourceDownError, match="cannot reach Kafka"):
+    with pytest.raises(BrokersDownError, match="cannot reach Kafka"):
         Cluster(f"127.0.0.1:{free_port()}", {"bootstrap_timeout_ms": 50}).consumer()
     assert set(threading.enumerate()) <= before

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import threading
+import time
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -71,17 +72,24 @@ def test_under_encoded_both_topics_may_be_created_again(
 ):
     monkeypatch.setattr(encoder_worker, "tune_interpreter", lambda: None)
     images, observations = create_topic(brokers), create_topic(brokers)
-    topics = ["--topic", images, "--to-topic", observations, "--from-beginning"]
+    topics = ["--topic", images, "--to-topic", observations]
     flags = ["--baseline", supplied.baseline, "--brokers", brokers, *topics, *supplied.flags]
     encode = partial(encoder_worker.run_encoder, settings_of("encode", *flags))
+    monkeypatch.setattr(encoder_worker, "STARTED_AT", time.time())
     with run(observations, "--encoded") as daemon, in_thread(encode):
-        send(Cluster(brokers), images, [replace(supplied.records[0], time=YEAR_2100)])
         produce(images, 99)
+        send(Cluster(brokers), images, [replace(supplied.records[0], time=YEAR_2100)])
         daemon.work_off(100)
         recreate_topic(brokers, observations)
         recreate_topic(brokers, images)
         produce(images, 80)
         daemon.work_off(180)
+
+    recreate_topic(brokers, images)
+    produce(images, 20)
+    monkeypatch.setattr(encoder_worker, "STARTED_AT", time.time() + 1)
+    with run(observations, "--encoded") as daemon, in_thread(encode):
+        daemon.work_off(200)
 
 
 def test_microseconds_reach_the_page_and_the_export_as_their_time(run, supplied, brokers, topic):

@@ -63,6 +63,8 @@ def metric_names():
         expired=0,
         store_up=True,
         checkpoint_time=1,
+        state_lost_time=0,
+        refit_failures=0,
         webhook_pending=0,
         webhook_failures=0,
         page="http://localhost",

@@ -222,3 +222,36 @@ tests:
               runbook: docs/runbook.md#driftwhywebhookfailing
               page: https://drift.example/
               summary: driftwhy cannot deliver the events of gate to the webhook
+
+  - name: a lost state, and another restart soon after
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_state_lost_timestamp_seconds{stream="gate"}', values: 0 0 120 0x70}
+      - {series: 'driftwhy_state_lost_timestamp_seconds{stream="whole"}', values: 0x70}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: DriftwhyStateLost, exp_alerts: []}
+      - {eval_time: 63m, alertname: DriftwhyStateLost, exp_alerts: []}
+      - eval_time: 50m
+        alertname: DriftwhyStateLost
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhystatelost
+              page: ""
+              summary: driftwhy has lost the state of gate, and has forgotten its incidents
+
+  - name: a refit that failed before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_refit_failures_total{stream="gate"}', values: 1x40}
+      - {series: 'driftwhy_refit_failures_total{stream="whole"}', values: 0x40}
+    alert_rule_test:
+      - {eval_time: 31m, alertname: DriftwhyRefitFailing, exp_alerts: []}
+      - eval_time: 1m
+        alertname: DriftwhyRefitFailing
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhyrefitfailing
+              page: ""
+              summary: driftwhy has failed to explain the drift on gate

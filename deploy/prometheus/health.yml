@@ -145,3 +145,29 @@ groups:
             {{ with printf "last_over_time(driftwhy_runbook_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhywebhookfailing
           page: *page
           summary: driftwhy cannot deliver the events of {{ $labels.stream }} to the webhook
+
+      # The range keeps the alert up if the process restarts again.
+      - alert: DriftwhyStateLost
+        expr: time() - max by (stream) (max_over_time(driftwhy_state_lost_timestamp_seconds[1h]) > 0) < 3600
+        labels:
+          severity: warning
+        annotations:
+          runbook: >-
+            {{ with printf "last_over_time(driftwhy_runbook_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhystatelost
+          page: *page
+          summary: driftwhy has lost the state of {{ $labels.stream }}, and has forgotten its incidents
+
+      # A refit can fail before the first scrape, where increase() would miss it.
+      - alert: DriftwhyRefitFailing
+        expr: |
+          max by (stream) (
+            driftwhy_refit_failures_total > 0
+            unless driftwhy_refit_failures_total == driftwhy_refit_failures_total offset 30m
+          )
+        labels:
+          severity: warning
+        annotations:
+          runbook: >-
+            {{ with printf "last_over_time(driftwhy_runbook_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhyrefitfailing
+          page: *page
+          summary: driftwhy has failed to explain the drift on {{ $labels.stream }}

@@ -21,6 +21,8 @@ IDLE_WAIT_MS = 250
 BUSY_WAIT_MS = 10
 # Records without an image do not fill a batch, but must not pile up.
 MAX_RECORDS = 1024
+# A batch of large images is full when its messages have this size.
+MAX_BATCH_BYTES = 32 << 20
 
 # For each partition of images: the last image's offset, its index in that message, and the newest
 # time so far.
@@ -57,6 +59,7 @@ class _PendingBatch:
     records: list[Record] = field(default_factory=list)
     offsets: Offsets = field(default_factory=dict)
     n_images: int = 0
+    n_bytes: int = 0
 
 
 class ImageSource:
@@ -133,7 +136,9 @@ class ImageSource:
             else:
                 pending.records.append(replace(record, image=None, passed="sampled_out"))
         pending.offsets[message.topic, message.partition] = message.offset + 1
-        if pending.n_images >= self._encoder.batch_size or len(pending.records) >= MAX_RECORDS:
+        pending.n_bytes += len(message.value or b"")
+        is_large = pending.n_bytes >= MAX_BATCH_BYTES or len(pending.records) >= MAX_RECORDS
+        if is_large or pending.n_images >= self._encoder.batch_size:
             self._submit(pending)
 
     def _submit(self, pending: _PendingBatch) -> None:

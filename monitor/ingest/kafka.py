@@ -4,7 +4,7 @@ import logging
 import ssl
 from typing import Any
 
-from connectors.kafka.client import Cluster, MissingTopicError
+from connectors.kafka.client import BrokersDownError, Cluster, MissingTopicError
 from connectors.kafka.options import client_option, tls_context
 from connectors.payloads.fields import split_path
 from connectors.payloads.reader import Reader
@@ -90,7 +90,7 @@ def check_topics(settings: KafkaSettings) -> None:
 
 
 def await_topics(settings: KafkaSettings, *topic_lists: str | None) -> None:
-    """Check the brokers as `check_topics` does, but only warn of a topic that is missing.
+    """Check the brokers as `check_topics` does, but only warn if they or a topic are missing.
 
     Parameters
     ----------
@@ -106,6 +106,9 @@ def await_topics(settings: KafkaSettings, *topic_lists: str | None) -> None:
             _check(cluster(settings), topic_list.split(","))
         except MissingTopicError as missing:
             log.warning("%s; waiting for it", missing)
+        except BrokersDownError as error:
+            log.warning("%s; waiting for it", error)
+            return
 
 
 def _check(kafka: Cluster, topics: list[str]) -> None:

@@ -67,6 +67,9 @@ class BudgetedLens:
         self._tokens -= len(rows)
         # A batch from an encoder has no records, and even an empty batch takes up room.
         n_records = max(len(encoded.records), len(encoded.batch.observations), 1)
+        # Only the chosen images wait in memory.
+        chosen = {encoded.batch.observations.position(row) for row in rows}
+        encoded = replace(encoded, records=[r for r in encoded.records if r.position in chosen])
         future = self._executor.submit(self._read, encoded, rows)
         self._jobs.append(_Job(future=future, n_records=n_records, n_chosen=len(rows)))
 
@@ -90,7 +93,7 @@ class BudgetedLens:
 
     def _read(self, encoded: EncodedBatch, rows: np.ndarray) -> EncodedBatch:
         records = encoded.records
-        if not records:
+        if len(rows) and not records:
             records = self._look_up([encoded.batch.observations.position(row) for row in rows])
         return replace(encoded, batch=self._reader.read(records, encoded.batch, rows))
 

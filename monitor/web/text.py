@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from connectors.metrics.drift import MAX_ANTECEDENTS
 from connectors.status import (
@@ -13,6 +12,7 @@ from connectors.status import (
     RuleStatus,
     Status,
 )
+from connectors.times import to_datetime
 
 WIDTH = 100
 # The sentences about a suspect start two columns to the right of its name.
@@ -118,7 +118,7 @@ def format_time(unix_time: float) -> str:
     >>> format_time(1767225600)
     '2026-01-01 00:00:00 UTC'
     """
-    return f"{datetime.fromtimestamp(unix_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"{to_datetime(unix_time):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _describe_stream(status: Status) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """The status as plain text, which `replay` prints."""
 
 import textwrap
-import time
 from collections.abc import Iterator
 
 from connectors.metrics.drift import MAX_ANTECEDENTS
@@ -13,6 +12,7 @@ from connectors.status import (
     RuleStatus,
     Status,
 )
+from connectors.times import to_datetime
 
 WIDTH = 100
 # The sentences about a suspect start two columns to the right of its name.
@@ -129,8 +129,7 @@ def format_time(unix_time: float) -> str:
     >>> format_time(1767225600)
     '2026-01-01 00:00:00 UTC'
     """
-    # A record's time may be beyond the year 9999, which `datetime` refuses.
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(unix_time))
+    return f"{to_datetime(unix_time):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _describe_stream(status: Status) -> Iterator[str]:

@@ -112,11 +112,12 @@ def test_a_live_timm_module_keeps_the_preprocessing_of_its_library():
     module = timm.create_model("test_convnext", num_classes=3).eval()
     image = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(module))
-    expected = module.forward_head(module.forward_features(transform(image)[None]), pre_logits=True)
+    expected = module(transform(image)[None]).softmax(dim=1)
     with naming(module, ModelSettings(device="cpu")) as settings:
         encoder = Encoder.from_settings(settings.model, settings)
     actual = encoder.encode(list(read_batch([image], None, "auto").records)).observations
-    np.testing.assert_allclose(actual.embeddings, expected.detach(), atol=1e-4)
+    np.testing.assert_allclose(actual.probabilities, expected.detach(), atol=1e-5)
+    assert encoder.spec.preprocessing.transform.library == "timm"
 
 
 def test_embeddings_need_no_model_and_no_folder():

@@ -50,7 +50,7 @@ class History:
 
     def latest_fresh(self, since: int, feature: str, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of the latest `count` fresh images, and one feature of theirs."""
-        blocks = self.blocks(since)
+        blocks = [block for block in self.blocks(since) if len(block)]
         numbers = np.concatenate([block.numbers[block.is_fresh] for block in blocks])[-count:]
         parts = [b.features[feature][b.is_fresh] for b in blocks if b.numbers[-1] >= numbers[0]]
         return numbers, np.concatenate(parts)[-count:]

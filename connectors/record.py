@@ -11,10 +11,14 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     import numpy as np
 
+    from connectors.remote.links import Links
+
 # The value of a concept.
 Value = bool | int | float | str
 # What the numbers of a tensor mean. "preprocessed" is the model's own input.
 Scale = Literal["auto", "0-255", "0-1", "preprocessed"]
+# The order of a tensor's colours. OpenCV puts blue first.
+ChannelOrder = Literal["rgb", "bgr"]
 # Why a record is passed over, as the metrics count it.
 Passed = Literal["filtered", "sampled_out", "other_model"]
 
@@ -47,6 +51,14 @@ class Tensor:
     scale: Scale = "auto"
 
 
+@dataclass(frozen=True, slots=True)
+class Link:
+    """The address of an image file in a store, and the `Links` that may fetch it."""
+
+    url: str
+    links: "Links"
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Features:
     """The output of a service's own model for one image, which is sent in the image's place.
@@ -77,8 +89,8 @@ class Record:
     id
         Its name, by which late labels and exports refer to it.
     image
-        An image file's bytes or path, a tensor, or a model's output. It is None for a record that
-        is passed over.
+        An image file's bytes, path or link, a tensor, or a model's output. It is None for a record
+        that is passed over.
     key
         The camera, site or other source that it came from.
     time
@@ -101,7 +113,7 @@ class Record:
 
     position: Position
     id: str
-    image: bytes | Path | Tensor | Features | None
+    image: bytes | Path | Link | Tensor | Features | None
     key: str | None = None
     time: float | None = None
     label: str | None = None
@@ -110,7 +122,12 @@ class Record:
     passed: Passed = "filtered"
 
     def read(self) -> bytes:
-        """Return the bytes of the image file, or those of the tensor or the embedding."""
+        """Return the bytes of the image file, or those of the tensor or the embedding.
+
+        A link is fetched at each call, and may raise what `Links.fetch` does.
+        """
+        if isinstance(self.image, Link):
+            return self.image.links.fetch(self.image.url)
         if isinstance(self.image, Features):
             return self.image.embedding.tobytes()
         if isinstance(self.image, Tensor):

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from connectors.payloads.avro_schemas import Schemas
 
 
 class NoRequestError(Exception):
@@ -19,7 +22,7 @@ class Item(NamedTuple):
     Attributes
     ----------
     image
-        The image as it was written: a file's bytes, base64 text, numbers or `Features`.
+        The image as it was written: a file's bytes, base64 text, a link, numbers or `Features`.
     scopes
         The JSON objects around the image, innermost first. Its id, key and concepts are looked
         up in them.
@@ -76,6 +79,9 @@ class PayloadFormat:
         Whether producers may key a message by its request's id, which then names no camera.
     holds_embeddings
         Whether the items are `Features`, so that driftwhy runs no model.
+    with_schemas
+        For a format that cannot be read without schemas, returns the format that uses these. Its
+        functions may also raise `InputError`, if the schema registry fails.
 
     Examples
     --------
@@ -92,3 +98,4 @@ class PayloadFormat:
     takes_image_from: bool = True
     keyed_by_request: bool = False
     holds_embeddings: bool = False
+    with_schemas: Callable[["Schemas"], "PayloadFormat"] | None = None

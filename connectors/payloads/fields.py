@@ -10,6 +10,7 @@ from pydantic_core import from_json
 
 from connectors.errors import BadRecordError
 from connectors.payloads.base import Item
+from connectors.payloads.signatures import lists_a_file
 
 # An image has axes for its height, width and channels.
 MAX_IMAGE_AXES = 3
@@ -98,6 +99,8 @@ def _is_batch(node: Any, steps: Sequence[str]) -> bool:
         return False
     if steps:
         return not steps[0].isdecimal()
+    if node and lists_a_file(node[0]):
+        return True
     return not _holds_pixels(node)
 
 

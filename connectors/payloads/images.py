@@ -1,4 +1,4 @@
-"""An image as messages write it: a file's bytes, base64 text or numbers."""
+"""An image as messages write it: a file's bytes, base64 text, a link or numbers."""
 
 import binascii
 import re
@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from connectors.errors import BadRecordError
-from connectors.record import Features, Scale, Tensor
+from connectors.limits import MAX_LINK
+from connectors.payloads.metadata import as_text
+from connectors.remote.address import is_link
 
 # Fewer bytes than these are a name or a code, and not an image file.
 MIN_FILE_BYTES = 64
@@ -23,42 +25,12 @@ TRAILING_CHANNELS = (1, 3, 4)
 NOT_NUMBERS = "the tensor is not a regular array of numbers"
 
 
-def to_image(written: Any, scale: Scale) -> bytes | Tensor | Features:
-    """Turn an image as a message wrote it into the form that a `Record` holds.
-
-    Parameters
-    ----------
-    written
-        A file's bytes, base64 text, TensorFlow Serving's `{"b64": ...}`, nested lists of numbers,
-        an array or `Features`.
-    scale
-        What the values of a tensor mean.
-
-    Raises
-    ------
-    BadRecordError
-        If it is none of those, or a tensor has not the shape of an image.
-
-    Examples
-    --------
-    >>> to_image("data:image/png;base64,YSBmaWxl", "auto")
-    b'a file'
-    >>> to_image(np.zeros((3, 5, 6)), "auto").values.shape
-    (5, 6, 3)
-    """
-    if isinstance(written, Features):
-        return written
-    if isinstance(written, dict) and "b64" in written:
-        written = written["b64"]
-    if isinstance(written, str):
-        return from_base64(written.encode())
-    if isinstance(written, bytes):
-        return from_base64(written) if BASE64.match(written) else written
-    if isinstance(written, list):
-        written = to_array(written)
-    if not isinstance(written, np.ndarray):
-        raise BadRecordError("the image is neither base64 text nor an array; check --image-from")
-    return Tensor(_channels_last(written), scale)
+def as_link(written: Any) -> str | None:
+    """Return the text of a link, or None if this is something else."""
+    if not isinstance(written, bytes | str) or len(written) > MAX_LINK:
+        return None
+    text = (as_text(written) or "").strip()
+    return text if is_link(text) else None
 
 
 def may_be_a_file(written: Any) -> bool:
@@ -112,7 +84,14 @@ def is_one_image(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and (shape[0] in LEADING_CHANNELS or shape[2] in TRAILING_CHANNELS)
 
 
-def _channels_last(values: np.ndarray) -> np.ndarray:
+def channels_last(values: np.ndarray) -> np.ndarray:
+    """Return one image as height × width × channels, or raise `BadRecordError`.
+
+    Examples
+    --------
+    >>> channels_last(np.zeros((3, 5, 6))).shape
+    (5, 6, 3)
+    """
     written_shape = list(values.shape)
     is_batch_of_one = values.ndim == 4 and len(values) == 1
     if is_batch_of_one:
@@ -120,7 +99,7 @@ def _channels_last(values: np.ndarray) -> np.ndarray:
     if _is_flat(values.shape):
         raise BadRecordError(
             f"a tensor of shape {written_shape} is flat; it needs axes for height, width and "
-            "channels"
+            "channels, or a field or header called shape"
         )
     if values.ndim == 2:
         values = values[:, :, None]

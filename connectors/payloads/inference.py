@@ -12,7 +12,13 @@ from connectors.errors import BadRecordError
 from connectors.limits import MAX_CONCEPTS, MAX_IMAGES
 from connectors.payloads.base import Body, Item, NoRequestError
 from connectors.payloads.document import MAX_SUGGESTIONS
-from connectors.payloads.images import MIN_FILE_BYTES, is_one_image, may_be_a_file, to_array
+from connectors.payloads.images import (
+    MIN_FILE_BYTES,
+    as_link,
+    is_one_image,
+    may_be_a_file,
+    to_array,
+)
 
 # NumPy's little-endian type for each of the protocol's numeric types.
 DTYPES = {
@@ -77,6 +83,11 @@ class Input:
             return True
         # Some clients send each file as a row of bytes.
         return self.datatype == "UINT8" and len(self.shape) > 0 and self.shape[-1] >= MIN_FILE_BYTES
+
+    @property
+    def holds_links(self) -> bool:
+        """Whether the input looks like the addresses of files."""
+        return self.datatype == "BYTES" and any(map(as_link, self.elements()[:1]))
 
 
 def to_body(
@@ -167,6 +178,8 @@ def _image_input(inputs: Sequence[Input], name: str | None) -> Input:
         candidates = [tensor for tensor in inputs if tensor.name == name]
     else:
         candidates = [tensor for tensor in inputs if tensor.holds_images]
+        # A link beside an image only says where that came from.
+        candidates = candidates or [tensor for tensor in inputs if tensor.holds_links]
     if len(candidates) == 1:
         return candidates[0]
 
@@ -179,7 +192,9 @@ def _image_input(inputs: Sequence[Input], name: str | None) -> Input:
         raise SeveralInputsError([tensor.name for tensor in candidates], listing)
     if name:
         raise BadRecordError(f"no input is named {name!r} {listing}")
-    raise BadRecordError(f"no input holds image files, and flat tensors are not read {listing}")
+    raise BadRecordError(
+        f"no input holds image files, links or a tensor that is not flat {listing}"
+    )
 
 
 def _images(tensor: Input) -> Iterable[Any]:
@@ -188,7 +203,7 @@ def _images(tensor: Input) -> Iterable[Any]:
     if isinstance(elements, list):
         return elements
     if tensor.datatype == "UINT8" and elements.ndim <= 2:
-        # Each row holds the bytes of one file.
+        # Each row holds the bytes of one file, or its pixels.
         return (row.astype(np.uint8).tobytes() for row in np.atleast_2d(elements))
     if elements.ndim < 3 or is_one_image(elements.shape):
         return [elements]

@@ -12,6 +12,7 @@ from connectors.payloads import inference
 from connectors.payloads.base import Body, Item, NoRequestError, PayloadFormat
 from connectors.payloads.document import image_paths
 from connectors.payloads.fields import find_images, parse_json, split_path
+from connectors.payloads.framing import unframed
 from connectors.payloads.images import from_base64
 
 # V1 model servers look for the image of an instance in these fields.
@@ -23,7 +24,7 @@ MAX_JSON_PREFIX_BYTES = 1 << 16
 
 
 def decode(value: bytes, image_from: str | None) -> Body:
-    document, binary = _split_binary(value)
+    document, binary = _parse_body(value)
     if isinstance(document, dict) and "specversion" in document:
         return _decode_structured_event(document, binary, image_from)
     return _decode_request(document, binary, image_from)
@@ -40,17 +41,21 @@ def suggest_image_from(value: bytes) -> list[str]:
     return v2_names + v1_paths
 
 
-def _split_binary(value: bytes) -> tuple[Any, bytes]:
+def _parse_body(value: bytes) -> tuple[Any, bytes]:
     """Return the JSON, and the tensors that V2's binary extension puts after it."""
-    prefix = value[:MAX_JSON_PREFIX_BYTES]
-    if b'"binary_data_size"' not in prefix:
-        return parse_json(value), b""
+    body = unframed(value).lstrip()
+    end = _json_length(body) if b'"binary_data_size"' in body[:MAX_JSON_PREFIX_BYTES] else len(body)
+    return parse_json(body[:end]), body[end:]
+
+
+def _json_length(body: bytes) -> int:
+    """Find where the JSON ends, because KServe does not log the header that says so."""
     try:
-        # In Latin-1 a character is a byte, so the end is an offset into the value.
-        _, end = json.JSONDecoder().raw_decode(prefix.decode("latin-1"))
-    except (ValueError, RecursionError):
-        end = len(value)
-    return parse_json(value[:end]), value[end:]
+        # Latin-1 has a character for each byte, so the end is an offset into the body.
+        _, end = json.JSONDecoder().raw_decode(body.decode("latin-1"))
+    except (ValueError, RecursionError) as error:
+        raise BadRecordError(f"the value is not JSON: {error}") from None
+    return end
 
 
 def _decode_structured_event(event: dict[str, Any], binary: bytes, image_from: str | None) -> Body:
@@ -59,11 +64,13 @@ def _decode_structured_event(event: dict[str, Any], binary: bytes, image_from: s
     for name, attribute in event.items():
         if not name.startswith("data") and isinstance(attribute, str | int):
             headers[f"ce_{name.lower()}"] = str(attribute)
+    if isinstance(event.get("metadata"), dict):
+        headers["ce_metadata"] = json.dumps(event["metadata"])
 
     request = event.get("data")
     encoded = event.get("data_base64")
     if isinstance(encoded, str):
-        request, binary = _split_binary(from_base64(encoded.encode()))
+        request, binary = _parse_body(from_base64(encoded.encode()))
     elif isinstance(request, str):
         request = parse_json(request, "the event's data")
     return replace(_decode_request(request, binary, image_from), headers=headers)

@@ -3,7 +3,12 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, time
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
+
+from pydantic import TypeAdapter, ValidationError
 
 from connectors.errors import BadRecordError
 from connectors.limits import MAX_CONCEPTS, MAX_NAME
@@ -13,6 +18,9 @@ from connectors.record import Value
 
 # The names are in lower case.
 Headers = Mapping[str, bytes | str | None]
+LOGGED_HEADERS = TypeAdapter(dict[str, list[str]])
+# Avro's logical types that are read as text.
+TEXT_TYPES = (UUID, date, time)
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,12 @@ class Metadata:
         if header is not None:
             return header
         return self.field(name)
+
+    def get_list(self, name: str) -> Any:
+        """Like `get`, but a list of numbers is one value, and not a value for each image."""
+        written = find_header(self.headers, name) or lookup(self.items[self.index].scopes, name)
+        is_numbers = isinstance(written, list) and any(isinstance(x, int) for x in written[:1])
+        return written if is_numbers else self.get(name)
 
     def field(self, path: str) -> Any:
         """Return this image's value of the field at a path, or None."""
@@ -75,6 +89,25 @@ def find_header(headers: Headers, name: str) -> bytes | str | None:
     return headers.get(name, headers.get(f"ce_{name}"))
 
 
+def logged_headers(headers: Headers) -> Headers:
+    """Return the request's HTTP headers that KServe's logger has copied into `ce_metadata`.
+
+    Examples
+    --------
+    >>> logged_headers({"ce_metadata": b'{"X-Camera": ["gate-3"]}'})
+    {'x-camera': b'gate-3'}
+    """
+    written = headers.get("ce_metadata")
+    if not written:
+        return {}
+    try:
+        logged = LOGGED_HEADERS.validate_json(written)
+    except ValidationError:
+        # Other producers of CloudEvents may mean anything by this attribute.
+        return {}
+    return {name.lower(): ", ".join(values).encode() for name, values in logged.items()}
+
+
 def as_text(written: Any) -> str | None:
     """Return a header or a JSON scalar as text. Anything else, and empty text, gives None.
 
@@ -87,7 +120,7 @@ def as_text(written: Any) -> str | None:
         text = written.decode(errors="backslashreplace")
     elif isinstance(written, bool):
         text = str(written).lower()
-    elif isinstance(written, Value):
+    elif isinstance(written, (int, float, str, Decimal, *TEXT_TYPES)):
         text = str(written)
     else:
         return None
@@ -105,6 +138,8 @@ def _concept_value(written: Any) -> Value | None:
     """Return a concept's value, or None if it is unknown. A long text is prose, and no value."""
     if isinstance(written, bytes | str):
         return as_text(written) if len(written) <= MAX_NAME else None
-    if isinstance(written, float):
-        return written if math.isfinite(written) else None
+    if isinstance(written, TEXT_TYPES):
+        return str(written)
+    if isinstance(written, float | Decimal):
+        return float(written) if math.isfinite(written) else None
     return written if isinstance(written, int) else None

@@ -1,19 +1,25 @@
 """Turning a message, in any payload format, into records."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from connectors.errors import BadRecordError
 from connectors.limits import MAX_IMAGES, MAX_NAME, MAX_RECORD_BYTES
-from connectors.payloads.base import Item, NoRequestError, OtherModelError
+from connectors.payloads.base import Item, NoRequestError, OtherModelError, PayloadFormat
+from connectors.payloads.contents import ContentParser
 from connectors.payloads.fields import lookup
-from connectors.payloads.images import to_image
-from connectors.payloads.metadata import Headers, Metadata, as_text, find_header
+from connectors.payloads.metadata import Headers, Metadata, as_text, find_header, logged_headers
+from connectors.payloads.pixels import find_layout
 from connectors.payloads.registry import load_format
-from connectors.record import Position, Record, Scale
+from connectors.record import ChannelOrder, Position, Record, Scale
+from connectors.remote.links import Links
 from connectors.source import Message
+
+if TYPE_CHECKING:
+    from connectors.payloads.avro_schemas import Schemas
 
 # The header that marks the messages of `driftwhy encode`.
 ENCODED = "driftwhy-observations"
@@ -45,6 +51,14 @@ class Reader:
         What the values of a tensor mean.
     model_version
         The baseline's version of the model. A message that names another is passed over.
+    shape_from
+        The headers or fields that give the shape of raw pixels, as `find_layout` takes them.
+    channel_order
+        The order of the colours in a tensor or in raw pixels.
+    schemas
+        Where Avro's schemas come from.
+    links
+        What may fetch the images that messages link to. By default no link may be fetched.
 
     Examples
     --------
@@ -66,12 +80,29 @@ class Reader:
     ignore: frozenset[str] = frozenset()
     tensors: Scale = "auto"
     model_version: str | None = None
+    shape_from: Sequence[str] = ()
+    channel_order: ChannelOrder = "rgb"
+    schemas: "Schemas | None" = None
+    links: Links = field(default_factory=Links)
+
+    @cached_property
+    def format(self) -> PayloadFormat:
+        """The payload's format, with the schemas if it takes any."""
+        payload_format = load_format(self.payload)
+        if self.schemas and payload_format.with_schemas:
+            return payload_format.with_schemas(self.schemas)
+        return payload_format
 
     def read(self, message: Message) -> list[Record]:
-        """Return a record for each image of a message. No message makes it raise.
+        """Return a record for each image of a message. Links are not fetched yet.
 
         A message without an image still gives one record, so that it is counted. That record's
         `problem` says why.
+
+        Raises
+        ------
+        InputError
+            If the schema registry fails. Nothing else makes it raise.
         """
         blank = Record(
             position=Position(message.topic, message.partition, message.offset),
@@ -82,6 +113,7 @@ class Reader:
         )
         try:
             items, headers = self._decode(message)
+            items = self._parse_images(items, headers)
             # A fault in the metadata refuses the whole message, or each image would parse it anew.
             records = []
             for index, image_id in enumerate(self._ids(items, headers, fallback=blank.id)):
@@ -92,13 +124,14 @@ class Reader:
             return [replace(blank, image=None, problem=str(reason))]
         except BadRecordError as problem:
             return [replace(blank, problem=str(problem))]
-        return [self._with_image(record, item) for record, item in zip(records, items, strict=True)]
+        return [_with_image(record, item) for record, item in zip(records, items, strict=True)]
 
     def _decode(self, message: Message) -> tuple[list[Item], Headers]:
         """Return the message's images, and its headers together with those of its envelope."""
         if message.value is None:
             raise NoRequestError("it is a tombstone")
         headers: Headers = {name.lower(): value for name, value in message.headers}
+        headers = {**logged_headers(headers), **headers}
         if ENCODED in headers:
             raise BadRecordError("it holds observations from `encode`; use `run --encoded`")
 
@@ -107,21 +140,38 @@ class Reader:
         try:
             if len(message.value) > MAX_RECORD_BYTES:
                 raise BadRecordError(f"it has more than {MAX_RECORD_BYTES >> 20} MiB")
-            body = load_format(self.payload).decode(message.value, self.image_from)
+            body = self.format.decode(message.value, self.image_from)
         except BadRecordError:
             # It is no fault if another model's message has another format.
             self._require_wanted(headers, fields=None)
             raise
-        headers = {**headers, **body.headers}
+        headers = {**logged_headers(body.headers), **headers, **body.headers}
         self._require_wanted(headers, body.fields)
         self._require_version(headers, body.fields)
 
         items = list(islice(body.items, MAX_IMAGES + 1))
-        if len(items) > MAX_IMAGES:
-            raise BadRecordError(f"it has more than {MAX_IMAGES} images")
+        _require_few(items)
         if not items:
             raise BadRecordError("found no image in it; check --image-from")
         return items, headers
+
+    def _parse_images(self, items: list[Item], headers: Headers) -> list[Item]:
+        """Return an item for each image, which holds its content or else its `BadRecordError`."""
+        parsed = []
+        for index, item in enumerate(items):
+            parser = ContentParser(
+                links=self.links,
+                find_layout=partial(find_layout, Metadata(headers, items, index), self.shape_from),
+                scale=self.tensors,
+                channel_order=self.channel_order,
+            )
+            try:
+                contents = list(islice(parser.parse(item.image), MAX_IMAGES + 1))
+                parsed += [Item(content, item.scopes) for content in contents]
+            except BadRecordError as problem:
+                parsed.append(Item(problem, item.scopes))
+            _require_few(parsed)
+        return parsed
 
     def _require_wanted(
         self, headers: Headers, fields: Any, fields_may_follow: bool = False
@@ -179,7 +229,7 @@ class Reader:
             return None
         if self.key_from:
             return as_text(metadata.get(self.key_from))
-        if message_key and load_format(self.payload).keyed_by_request:
+        if message_key and self.format.keyed_by_request:
             # A key of the form ID or PIPELINE.ID names the request, and says nothing of the image.
             request_ids = {as_text(metadata.get("id")), as_text(metadata.get("x-request-id"))}
             _, _, after_prefix = message_key.partition(".")
@@ -187,8 +237,13 @@ class Reader:
                 return None
         return message_key
 
-    def _with_image(self, record: Record, item: Item) -> Record:
-        try:
-            return replace(record, image=to_image(item.image, self.tensors))
-        except BadRecordError as problem:
-            return replace(record, problem=str(problem))
+
+def _require_few(items: list[Item]) -> None:
+    if len(items) > MAX_IMAGES:
+        raise BadRecordError(f"it has more than {MAX_IMAGES} images")
+
+
+def _with_image(record: Record, item: Item) -> Record:
+    if isinstance(item.image, BadRecordError):
+        return replace(record, problem=str(item.image))
+    return replace(record, image=item.image)

@@ -20,6 +20,7 @@ FORMATS = {
     "raw": Entry("raw", "an image file"),
     "kserve": Entry("kserve", "a request that KServe logs"),
     "seldon": Entry("seldon", "a request of Seldon Core 2"),
+    "avro": Entry("avro", "Avro with an image"),
     "embeddings": Entry("embeddings", "JSON with an embedding and class scores"),
     "json": Entry("document", "any JSON with an image"),
 }

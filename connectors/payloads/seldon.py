@@ -10,6 +10,7 @@ from connectors.errors import BadRecordError
 from connectors.limits import MAX_CONCEPTS
 from connectors.payloads import kserve
 from connectors.payloads.base import Body, NoRequestError, PayloadFormat
+from connectors.payloads.framing import GZIP_MAGIC
 from connectors.payloads.inference import Input, ambiguous_inputs, to_body
 
 # The fields that are read, by number. They are declared here because generated code is tied to one
@@ -56,7 +57,7 @@ REGISTRY_PREFIX_BYTES = 6
 
 
 def decode(value: bytes, image_from: str | None) -> Body:
-    if value.startswith(b"{"):
+    if value.startswith((b"{", GZIP_MAGIC)):
         # A request that came by REST stays JSON.
         return kserve.decode(value, image_from)
     request = _parse_request(value)
@@ -116,7 +117,9 @@ def _inputs(request: Any) -> list[Input]:
 
 def _has_images(inputs: list[Input], image_from: str | None) -> bool:
     filled = [tensor for tensor in inputs if tensor.data]
-    return any(tensor.holds_images or tensor.name == image_from for tensor in filled)
+    return any(
+        tensor.holds_images or tensor.holds_links or tensor.name == image_from for tensor in filled
+    )
 
 
 @cache

@@ -2,8 +2,9 @@
 
 from connectors.errors import InputError
 from connectors.kafka.history import newest_messages
+from monitor.ingest.advice import advise
 from monitor.ingest.kafka import cluster, reader, topic_names
-from monitor.ingest.peek import advise, describe, is_invalid, understood
+from monitor.ingest.peek import describe, is_invalid, understood
 from monitor.settings.commands import PeekSettings
 
 

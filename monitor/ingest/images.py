@@ -1,17 +1,18 @@
 """Turning messages of images into observations, while fetching and the model overlap in time."""
 
 import time
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
+from connectors.metrics.remote import RemoteHealth
 from connectors.payloads.reader import Reader
 from connectors.record import Record
 from connectors.source import Message, Offsets, Partition
 from monitor.data.observation import Batch
 from monitor.encoding.base import BaseEncoder
 from monitor.ingest.load_shedding import LoadShedder
+from monitor.ingest.records import ReadMessage, RecordQueue
 from monitor.util.threads import OrderedPool
 
 # A batch that is not full goes to the model after this long.
@@ -62,7 +63,8 @@ class _PendingBatch:
 class ImageSource:
     """Fetches messages of images, and runs the model on them in a pool of threads.
 
-    It holds one fetch and a few batches at most, so a backlog stays in Kafka.
+    It holds one fetch, a window of linked images and a few batches at most,
+    so a backlog stays in Kafka.
 
     Parameters
     ----------
@@ -89,50 +91,54 @@ class ImageSource:
         shedder: LoadShedder,
     ) -> None:
         self._messages = messages
-        self._reader = reader
+        self._records = RecordQueue(reader, shedder)
         self._encoder = encoder
-        self._shedder = shedder
         self._pool: OrderedPool[EncodedBatch] = OrderedPool(encoder.workers, encoder.prepare_worker)
-        self._fetched: deque[Message] = deque()
         self._pending: _PendingBatch | None = None
         self.stopwatch = encoder.stopwatch
 
     def poll(self) -> list[EncodedBatch]:
         """Return the batches that are ready, in order, or none after a short wait."""
-        if not self._fetched and not self._pool.full:
+        if self._records.wants_messages and not self._pool.full:
             self._fetch()
         with self.stopwatch("read"):
-            while self._fetched and not self._pool.full:
-                self._add(self._fetched.popleft())
+            ready = self._records.ready()
+            while not self._pool.full and (message := next(ready, None)):
+                self._add(message)
         if self._pending and not self._pool.full and time.monotonic() > self._pending.due:
             self._submit(self._pending)
+        if not self._pool.full and not self._records.wants_messages:
+            with self.stopwatch("fetch"):
+                self._records.wait((BUSY_WAIT_MS if self._is_encoding else IDLE_WAIT_MS) / 1000)
         # While the pool is full, there is nothing to do but wait for it.
         wait_s = IDLE_WAIT_MS / 1000 if self._pool.full else 0
         return list(self._pool.finished(wait_s))
 
+    def remote_health(self) -> RemoteHealth:
+        """Whether the stream waits for a store or the schema registry. Any thread may call this."""
+        return self._records.health()
+
     def close(self) -> None:
         """Stop the threads, and drop the batches that have not begun."""
+        self._records.close()
         self._pool.close()
 
-    def _fetch(self) -> None:
-        is_busy = len(self._pool) > 0 or self._pending is not None
-        with self.stopwatch("fetch"):
-            self._fetched.extend(self._messages(BUSY_WAIT_MS if is_busy else IDLE_WAIT_MS))
+    @property
+    def _is_encoding(self) -> bool:
+        return len(self._pool) > 0 or self._pending is not None
 
-    def _add(self, message: Message) -> None:
+    def _fetch(self) -> None:
+        is_busy = self._is_encoding or len(self._records) > 0
+        with self.stopwatch("fetch"):
+            self._records.put(self._messages(BUSY_WAIT_MS if is_busy else IDLE_WAIT_MS))
+
+    def _add(self, message: ReadMessage) -> None:
         if self._pending is None:
             self._pending = _PendingBatch(due=time.monotonic() + FILL_TIMEOUT_S)
         pending = self._pending
-        share = self._shedder.share(message)
-        for record in self._reader.read(message):
-            if record.image is None:
-                pending.records.append(record)
-            elif self._shedder.keeps(record.position, share):
-                pending.records.append(record)
-                pending.n_images += 1
-            else:
-                pending.records.append(replace(record, image=None, passed="sampled_out"))
-        pending.offsets[message.topic, message.partition] = message.offset + 1
+        pending.records += message.records
+        pending.n_images += sum(record.image is not None for record in message.records)
+        pending.offsets[message.partition] = message.next_offset
         if pending.n_images >= self._encoder.batch_size or len(pending.records) >= MAX_RECORDS:
             self._submit(pending)
 

@@ -2,16 +2,20 @@
 
 import logging
 import ssl
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from connectors.kafka.client import Cluster, MissingTopicError
 from connectors.kafka.options import client_option, tls_context
 from connectors.payloads.fields import split_path
 from connectors.payloads.reader import Reader
+from connectors.remote.links import Links
 from monitor.settings.commands import SendSettings, TopicSettings
 from monitor.settings.credentials import password
 from monitor.settings.inputs import SourceSettings
 from monitor.settings.kafka import ConnectionSettings, PayloadSettings
+
+if TYPE_CHECKING:
+    from connectors.payloads.avro_schemas import Schemas
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +73,10 @@ def reader(settings: PayloadSettings, model_version: str | None = None) -> Reade
         ignore=frozenset(name.lower() for name in settings.ignore),
         tensors=settings.tensors,
         model_version=model_version,
+        shape_from=settings.shape_from,
+        channel_order=settings.channel_order,
+        schemas=_schemas(settings),
+        links=Links(settings.links, settings.link_timeout),
     )
 
 
@@ -106,6 +114,15 @@ def await_topics(settings: KafkaSettings, *topic_lists: str | None) -> None:
             _check(cluster(settings), topic_list.split(","))
         except MissingTopicError as missing:
             log.warning("%s; waiting for it", missing)
+
+
+def _schemas(settings: PayloadSettings) -> "Schemas | None":
+    if not (settings.schema_registry or settings.schema_file):
+        return None
+    # This import loads the clients of Avro and HTTP, which other streams do not need.
+    from monitor.ingest.schemas import schemas
+
+    return schemas(settings)
 
 
 def _check(kafka: Cluster, topics: list[str]) -> None:

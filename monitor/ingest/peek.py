@@ -1,24 +1,21 @@
-"""What a reader makes of some messages, in words, and which setting would find their images."""
+"""What a reader makes of some messages, in words."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from connectors.errors import BadRecordError
 from connectors.payloads.reader import Reader
-from connectors.payloads.registry import FORMATS, load_format
-from connectors.record import Record
+from connectors.record import Link, Position, Record
 from connectors.source import Message
 from monitor.encoding.decode import preview
+from monitor.ingest.advice import is_passed_over, slip_in
 
 # At most this many of a message's images, headers and concepts are shown.
 MAX_SHOWN = 8
 MAX_SHOWN_CHARACTERS = 80
 MAX_SHOWN_BYTES = 120
-DEAD_END = (
-    "no other setting finds an image: check --topic. Links (s3://…), Avro and flat tensors are "
-    "not read"
-)
+MAX_LINKS_REMEMBERED = 10_000
 
 
 def describe(reader: Reader, message: Message) -> Iterator[str]:
@@ -43,6 +40,9 @@ def describe(reader: Reader, message: Message) -> Iterator[str]:
     if is_invalid(reader, message):
         escaped = repr(value[:MAX_SHOWN_BYTES]).removeprefix("b")
         yield f"  it starts with {escaped}"
+        slip = slip_in(reader, message)
+        if slip:
+            yield f"  {slip}"
 
 
 def understood(reader: Reader, messages: Sequence[Message]) -> int:
@@ -51,7 +51,7 @@ def understood(reader: Reader, messages: Sequence[Message]) -> int:
     for message in messages:
         for record in reader.read(message):
             try:
-                preview(record)
+                _preview(record)
             except BadRecordError:
                 continue
             count += 1
@@ -60,39 +60,25 @@ def understood(reader: Reader, messages: Sequence[Message]) -> int:
 
 def is_invalid(reader: Reader, message: Message) -> bool:
     """Whether the message should hold an image, and none is understood."""
-    return not _is_passed_over(reader, message) and not understood(reader, [message])
+    return not is_passed_over(reader, message) and not understood(reader, [message])
 
 
-def advise(reader: Reader, messages: Sequence[Message]) -> str:
-    """Try other settings on messages that gave no image, and name the first that finds one.
-
-    Examples
-    --------
-    >>> value = b'{"embedding": [0.5, 2.0], "logits": [1.5, -1.0]}'
-    >>> advise(Reader(), [Message("images", 0, 7, value)])
-    'use --payload embeddings'
-    """
-    if reader.match and understood(replace(reader, match=()), messages):
-        return "--match leaves out all that hold one: change it, or read more with --count"
-    if reader.tensors != "auto" and understood(replace(reader, tensors="auto"), messages):
-        return f"the values do not fit --tensors {reader.tensors}: change it, or leave it out"
-
-    other_payloads = [payload for payload in FORMATS if payload != reader.payload]
-    for payload in [reader.payload, *other_payloads]:
-        lenient = replace(reader, payload=payload, image_from=None, match=(), tensors="auto")
-        if understood(lenient, messages):
-            return _advise_default_path(reader, payload)
-        paths = _working_paths(lenient, messages)
-        if paths:
-            return _advise_paths(reader, payload, paths)
-
-    if all(_is_passed_over(reader, message) for message in messages):
-        return "none is a request for this model: check --topic and --match, or raise --count"
-    return DEAD_END
+def _preview(record: Record) -> str:
+    if not isinstance(record.image, Link):
+        return preview(record)
+    outcome = _preview_link(record.image)
+    if isinstance(outcome, BadRecordError):
+        raise outcome
+    return outcome
 
 
-def _is_passed_over(reader: Reader, message: Message) -> bool:
-    return reader.read(message)[0].image is None
+@lru_cache(MAX_LINKS_REMEMBERED)
+def _preview_link(link: Link) -> str | BadRecordError:
+    """Fetch each link only once, although its message is read several times."""
+    try:
+        return "linked " + preview(Record(Position("", 0, 0), id="", image=link))
+    except BadRecordError as problem:
+        return problem
 
 
 def _describe_record(reader: Reader, message: Message, record: Record) -> Iterator[str]:
@@ -100,7 +86,7 @@ def _describe_record(reader: Reader, message: Message, record: Record) -> Iterat
         yield f"  passed over: {record.problem}"
         return
     try:
-        summary = preview(record)
+        summary = _preview(record)
     except BadRecordError as problem:
         yield f"  invalid: {problem}"
         return
@@ -127,33 +113,6 @@ def _ineffective_settings(reader: Reader, message: Message, record: Record) -> I
         index = record.position.index
         if with_it[index].concepts == without_it[index].concepts:
             yield f"--concept-from {where}"
-
-
-def _working_paths(reader: Reader, messages: Sequence[Message]) -> list[str]:
-    """Return the values of --image-from that the reader's format suggests, and that work."""
-    payload_format = load_format(reader.payload)
-    suggested = []
-    for message in messages:
-        suggested += payload_format.suggest_image_from(message.value or b"")
-    distinct = dict.fromkeys(suggested)
-    return [path for path in distinct if understood(replace(reader, image_from=path), messages)]
-
-
-def _advise_default_path(reader: Reader, payload: str) -> str:
-    if payload == reader.payload:
-        return "leave out --image-from"
-    if reader.image_from:
-        return f"use --payload {payload}, and leave out --image-from"
-    return f"use --payload {payload}"
-
-
-def _advise_paths(reader: Reader, payload: str, paths: list[str]) -> str:
-    # A path is the producer's text, which must not reach the terminal unescaped.
-    quoted = [shlex.quote(path) if path.isprintable() else repr(path) for path in paths]
-    choices = " or ".join(f"--image-from {path}" for path in quoted)
-    if payload == reader.payload:
-        return f"use {choices}"
-    return f"use --payload {payload} {choices}"
 
 
 def _abbreviate(texts: list[str]) -> str:

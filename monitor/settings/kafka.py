@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from connectors.payloads.registry import FORMATS, load_format
-from connectors.record import Scale
+from connectors.record import ChannelOrder, Scale
 from monitor.settings.base import File, Names, Pairs, Settings
+from monitor.settings.remote import LinkSettings, SchemaSettings
 
 Upper = BeforeValidator(lambda value: str(value).upper())
 Lower = BeforeValidator(lambda value: str(value).lower())
@@ -77,7 +78,7 @@ class IgnoreSettings(Settings):
     """Leave out these columns or concepts."""
 
 
-class PayloadSettings(ConnectionSettings, IgnoreSettings):
+class PayloadSettings(SchemaSettings, LinkSettings, ConnectionSettings, IgnoreSettings):
     """Where a message has its images, and their ids, keys and concepts."""
 
     payload: Annotated[PayloadName, Lower] = Field(default="raw", description=_payload_help())
@@ -95,6 +96,12 @@ class PayloadSettings(ConnectionSettings, IgnoreSettings):
     """Read only records whose header or field has this value. Repeat the flag for more."""
     tensors: Annotated[Scale, Lower] = "auto"
     """Say how a tensor's values are scaled. Those that are `preprocessed` are the model's input."""
+    shape_from: Annotated[Names, Field(max_length=3)] = ()
+    """Take the shape of raw pixels from this header or field, or from those of the height, the
+    width and the channels. The default is `shape`, or else `height,width,channels`.
+    """
+    channel_order: Annotated[ChannelOrder, Lower] = "rgb"
+    """Say in which order raw pixels and tensors have their colours. OpenCV's is bgr."""
 
     @property
     def payload_holds_embeddings(self) -> bool:
@@ -106,4 +113,10 @@ class PayloadSettings(ConnectionSettings, IgnoreSettings):
         if self.image_from and not load_format(self.payload).takes_image_from:
             others = [name for name in FORMATS if load_format(name).takes_image_from]
             raise ValueError(f"--image-from needs --payload {_alternatives(others)}")
+        return self
+
+    @model_validator(mode="after")
+    def _has_schemas_for_avro(self) -> Self:
+        if self.payload == "avro" and not (self.schema_registry or self.schema_file):
+            raise ValueError("--payload avro needs --schema-registry URL or --schema-file FILE")
         return self

@@ -1,7 +1,10 @@
 """Whatever a message holds, it gives records, and each of those a picture or a reason."""
 
+import gzip
+import io
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,29 +15,35 @@ from connectors.payloads.reader import Reader
 from connectors.payloads.registry import FORMATS, load_format
 from monitor.data.encoder_spec import Preprocessing
 from monitor.encoding.decode import picture
-from monitor.ingest.peek import advise, describe
+from monitor.ingest.advice import advise
+from monitor.ingest.peek import describe
 from tests.connectors.messages import WRITTEN, infer_request, message
 from tests.connectors.write_messages import MEAN, PIXELS, STD, b64, png
 
 HOW = Preprocessing(size=(5, 6), resize=0, interpolation="bilinear", mean=MEAN, std=STD)
 FILE = png(PIXELS[0])
+NPY = io.BytesIO()
+np.save(NPY, PIXELS)
 more = settings(max_examples=settings.default.max_examples * 3)
 
 # Names that the decoders look for, which random text would never hit.
 FIELD_NAMES = """image b64 data data_base64 specversion type id concepts camera instances inputs
-outputs name datatype shape parameters 0 embedding probabilities logits"""
+outputs name datatype shape parameters 0 embedding probabilities logits height width dtype metadata
+ce_metadata encoding"""
 NAMES = st.sampled_from(FIELD_NAMES.split())
 KINDS = st.sampled_from([*DTYPES, "BYTES", "BF16"])
 SHAPES = st.lists(st.sampled_from([-1, 0, 1, 1, 2, 3, 4, 64, 2**40, 2**63 - 1]), max_size=5)
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | KINDS
 JSON = st.recursive(
-    LEAVES | st.sampled_from([b64(FILE), "{", 10**400, [[[0.5]]]]),
+    LEAVES | st.sampled_from([b64(FILE), "{", 10**400, [[[0.5]]], list(FILE), [5, 6], "s3://b/a"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=4),
     max_leaves=12,
 )
 VALUES = [FILE, json.dumps({"image": [b64(FILE), PIXELS[1].tolist()]}).encode()]
 VALUES += [sent.value for sent in WRITTEN.values()]
 VALUES += [load_format(payload).example(FILE) for payload in FORMATS]
+VALUES += [json.dumps({"image": b64(PIXELS[0].tobytes()), "shape": [5, 6, 3]}).encode()]
+VALUES += [gzip.compress(VALUES[1], mtime=0), b"\0\0\0\0\7" + FILE, NPY.getvalue()]
 DOCUMENTS = [value for value in VALUES if value[:1] == b"{" and b"binary_data" not in value]
 
 

@@ -3,10 +3,13 @@
 test_bad_payloads.py also feeds each format the damaged messages of all the others.
 """
 
+import json
 import pkgutil
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -17,14 +20,15 @@ from pydantic import ValidationError
 
 import connectors.payloads
 from connectors.errors import BadRecordError
+from connectors.payloads.avro import EXAMPLE_SCHEMA
 from connectors.payloads.base import NoRequestError
-from connectors.payloads.reader import Reader
 from connectors.payloads.registry import FORMATS, load_format
 from connectors.record import Features
 from monitor.data.encoder_spec import Preprocessing
 from monitor.encoding.decode import picture
+from monitor.ingest.advice import advise
 from monitor.ingest.kafka import reader
-from monitor.ingest.peek import advise, understood
+from monitor.ingest.peek import understood
 from monitor.settings.kafka import PayloadSettings
 from tests.connectors.messages import message
 from tests.connectors.write_messages import MEAN, PIXELS, STD, png
@@ -33,6 +37,14 @@ FILE = png(PIXELS[0])
 UNRESIZED = Preprocessing(size=(5, 6), resize=0, interpolation="bilinear", mean=MEAN, std=STD)
 
 every_format = pytest.mark.parametrize("name", FORMATS)
+
+
+@pytest.fixture(scope="module")
+def with_schema(tmp_path_factory):
+    """Makes the settings that read each format's example, which for Avro takes its schema."""
+    path = tmp_path_factory.mktemp("avro") / "example.avsc"
+    path.write_text(json.dumps(EXAMPLE_SCHEMA))
+    return partial(PayloadSettings, schema_file=path)
 
 
 def test_every_format_is_registered():
@@ -59,8 +71,8 @@ def test_an_unknown_format_is_refused_with_the_choices():
 
 
 @every_format
-def test_the_example_is_read_with_the_default_settings(name):
-    settings = PayloadSettings(payload=name.upper())
+def test_the_example_is_read_with_the_default_settings(name, with_schema):
+    settings = with_schema(payload=name.upper())
     sent = message(load_format(name).example(FILE), key=b"gate", concepts='{"fog": true}')
     (record,) = reader(settings).read(sent)
     assert record.problem is None
@@ -72,20 +84,21 @@ def test_the_example_is_read_with_the_default_settings(name):
 
 
 @every_format
-def test_image_from_is_accepted_only_where_it_has_a_meaning(name):
+def test_image_from_is_accepted_only_where_it_has_a_meaning(name, with_schema):
     if load_format(name).takes_image_from:
-        assert reader(PayloadSettings(payload=name, image_from="x")).image_from == "x"
+        assert reader(with_schema(payload=name, image_from="x")).image_from == "x"
     else:
         with pytest.raises(ValidationError, match=r"--image-from needs --payload .*json"):
             PayloadSettings(payload=name, image_from="x")
 
 
 @every_format
-def test_peek_recognises_the_example(name):
+def test_peek_recognises_the_example(name, with_schema):
     sent = [message(load_format(name).example(FILE))]
-    if not understood(Reader(), sent):
-        assert advise(Reader(), sent) == f"use --payload {name}"
-    assert understood(Reader(name), sent) == 1
+    default = reader(with_schema())
+    if not understood(default, sent):
+        assert advise(default, sent) == f"use --payload {name}"
+    assert understood(reader(with_schema(payload=name)), sent) == 1
 
 
 @every_format
@@ -95,14 +108,17 @@ def test_peek_recognises_the_example(name):
     junk=st.binary(max_size=9),
     image_from=st.sampled_from([None, "image", "0", "a.0.b", "."]),
 )
-def test_garbage_raises_only_the_documented_errors(name, where, n_lost, junk, image_from):
-    payload_format = load_format(name)
+def test_garbage_raises_only_the_documented_errors(
+    name, with_schema, where, n_lost, junk, image_from
+):
+    configured = reader(with_schema(payload=name))
+    payload_format = configured.format
     example = payload_format.example(FILE)
     cut = int(where * len(example))
     for value in (junk, example[:cut], example[:cut] + junk + example[cut + n_lost :]):
         with suppress(BadRecordError, NoRequestError):
             list(payload_format.decode(value, image_from).items)
         assert all(isinstance(path, str) for path in payload_format.suggest_image_from(value))
-        records = Reader(name, image_from).read(message(value))
+        records = replace(configured, image_from=image_from).read(message(value))
         assert records
         assert all(record.problem or record.image is not None for record in records)

@@ -1,8 +1,11 @@
 import base64
+import gzip
+import io
 import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from connectors.limits import MAX_CONCEPTS, MAX_IMAGES, MAX_NAME, MAX_RECORD_BYTES
 from connectors.payloads.reader import Reader
@@ -14,6 +17,20 @@ from tests.connectors.write_messages import MEAN, PIXELS, STD, b64, png
 HOW = Preprocessing(size=(5, 6), resize=0, interpolation="bilinear", mean=MEAN, std=STD)
 FILES = [png(pixels) for pixels in PIXELS]
 A, B = map(b64, FILES)
+PREFIX = bytes([0, 0, 0, 0, 7])
+V1 = json.dumps({"instances": [A, B]}).encode()
+
+
+def npy(values):
+    file = io.BytesIO()
+    np.save(file, values)
+    return file.getvalue()
+
+
+def saved(values, kind, **options):
+    file = io.BytesIO()
+    Image.fromarray(values).save(file, kind, **options)
+    return file.getvalue()
 
 
 def pixels(records):
@@ -50,6 +67,23 @@ def test_responses_and_tombstones_are_passed_over(name):
         ("json", "frames.png", {"frames": [{"png": A}, {"png": B}]}),
         ("json", "$.frames[*].png", {"frames": [{"png": A}, {"png": B}]}),
         ("json", "frame.png", {"frame.png": [A, B]}),
+        ("json", None, PREFIX + json.dumps({"image": [A, B]}).encode()),
+        ("json", None, gzip.compress(json.dumps({"image": [A, B]}).encode())),
+        ("json", None, {"image": [list(FILES[0]), list(FILES[1] + b"longer")]}),
+        ("json", None, [{"image": np.frombuffer(file, np.int8).tolist()} for file in FILES]),
+        ("json", None, [{"image": [[byte] for byte in file]} for file in FILES]),
+        ("json", None, {"image": [b64(npy(image)) for image in PIXELS]}),
+        ("json", None, {"image": b64(PIXELS.tobytes()), "shape": [2, 5, 6, 3]}),
+        ("json", None, {"image": [b64(x.tobytes()) for x in PIXELS], "shape": [5, 6]}),
+        ("json", None, [{"image": x.ravel().tolist(), "width": 6, "height": 5} for x in PIXELS]),
+        ("json", None, {"image": [A, B], "shape": "round", "width": 6, "height": 5}),
+        ("raw", None, npy(PIXELS)),
+        ("raw", None, PREFIX + npy(np.asfortranarray(PIXELS / 255).transpose(0, 3, 1, 2))),
+        ("raw", None, npy(PIXELS.astype(">u2") * 257)),
+        ("kserve", None, gzip.compress(V1)),
+        ("kserve", None, gzip.compress(WRITTEN["kserve V2 base64, binary"].value)),
+        ("kserve", None, {"specversion": "1.0", "data_base64": b64(gzip.compress(V1))}),
+        ("kserve", None, {"instances": [list(file) for file in FILES]}),
         ("kserve", None, {"instances": [{"data": A}, {"image_bytes": {"b64": B}}]}),
         ("kserve", None, {"instances": PIXELS.tolist()}),
         ("kserve", "photo", {"instances": [{"photo": A, "data": 1}, {"photo": B}]}),
@@ -62,6 +96,115 @@ def test_responses_and_tombstones_are_passed_over(name):
 )
 def test_other_ways_to_write_the_same_images(payload, path, value):
     assert np.array_equal(pixels(Reader(payload, path).read(message(value))), PIXELS)
+
+
+ONE = PIXELS[0]
+SIZE = {"height": "5", "width": "6"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "value", "headers"),
+    [
+        ({}, PREFIX + FILES[0], {}),
+        ({}, PREFIX + A.encode(), {}),
+        ({}, npy(np.frombuffer(FILES[0], np.uint8)), {}),
+        ({}, ONE.tobytes(), SIZE),
+        ({}, ONE.tobytes(), {"Height": "5", "Width": "6", "Channels": "3"}),
+        ({}, PREFIX + ONE.tobytes(), SIZE),
+        ({}, b64(ONE.tobytes()).encode(), SIZE),
+        ({}, np.dstack([ONE, np.full((5, 6), 255, np.uint8)]).tobytes(), SIZE),
+        *[({}, ONE.tobytes(), {"shape": text}) for text in ("5,6,3", "(5, 6, 3)", "5x6x3")],
+        ({}, ONE.transpose(2, 0, 1).tobytes(), {"shape": "[1, 3, 5, 6]"}),
+        ({}, (ONE / 255).astype("<f4").tobytes(), SIZE | {"dtype": "float32"}),
+        ({}, ONE[..., ::-1].tobytes(), SIZE | {"encoding": "bgr8"}),
+        ({"channel_order": "bgr"}, ONE[..., ::-1].tobytes(), SIZE),
+        ({"channel_order": "bgr"}, npy(ONE[..., ::-1]), {}),
+        ({"channel_order": "bgr"}, ONE.tobytes(), SIZE | {"encoding": "rgb8"}),
+        ({"channel_order": "bgr"}, FILES[0], {}),
+        ({"shape_from": ["rows", "cols"]}, ONE.tobytes(), {"rows": "5", "cols": "6"}),
+        ({"shape_from": ["dims"]}, ONE.tobytes(), {"dims": "5 6 3", "shape": "round"}),
+    ],
+    ids=lambda value: str(value) if isinstance(value, dict) else "",
+)
+def test_other_ways_to_write_a_raw_value(settings, value, headers):
+    assert np.array_equal(pixels(Reader(**settings).read(message(value, **headers))), [ONE])
+
+
+@pytest.mark.parametrize("level", [0, ord("d")], ids=["like a prefix", "like base64"])
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_plain_pixels_are_not_taken_for_anything_else(level, n_channels):
+    sent = message(bytes([level]) * 100 * n_channels, height="10", width="10")
+    assert np.array_equal(pixels(Reader().read(sent)), np.full((1, 10, 10, 3), level))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF"])
+def test_each_kind_of_file_is_told_from_pixels(kind):
+    file = saved(ONE, kind)
+    as_pixels = {"height": "1", "width": str(len(file))}
+    for payload, value in [("raw", file), ("raw", PREFIX + file), ("json", {"image": list(file)})]:
+        assert Reader(payload).read(message(value, **as_pixels))[0].image == file
+
+
+def test_sixteen_bits_are_read_as_in_a_file():
+    deep = ONE[..., 0].astype("<u2") * 250
+    expected = pixels(Reader().read(message(saved(deep, "PNG"))))
+    for sent in (message(npy(deep)), message(deep.tobytes(), **SIZE, encoding="mono16")):
+        assert np.array_equal(pixels(Reader().read(sent)), expected)
+
+
+@pytest.mark.parametrize(
+    ("payload", "value", "headers", "words"),
+    [
+        ("raw", ONE.tobytes()[1:], SIZE, "89 bytes are neither an image file nor uint8 pixels"),
+        ("raw", ONE.tobytes(), {"shape": "-5,6"}, "its shape '-5,6' is not like 480,640,3"),
+        ("raw", ONE.tobytes(), {"height": "0", "width": "6"}, "is not like"),
+        ("raw", ONE.tobytes(), SIZE | {"dtype": "object"}, "its dtype 'object' is none of"),
+        ("raw", ONE.tobytes(), SIZE | {"encoding": "YUV444"}, "send RGB, BGR or grey"),
+        ("raw", npy(np.array([{}])), {}, ".npy file cannot be read"),
+        ("raw", npy(ONE)[:-1], {}, ".npy file cannot be read"),
+        ("raw", npy(np.array([["a"]])), {}, "does not hold numbers"),
+        ("raw", npy(np.zeros((MAX_IMAGES + 1, 2, 2, 3), np.uint8)), {}, "4096 images"),
+        ("kserve", gzip.compress(V1)[:-9], {}, "gzip data is damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_pixels_is_named(payload, value, headers, words):
+    (record,) = Reader(payload).read(message(value, **headers))
+    assert words in record.problem
+
+
+def test_the_headers_that_kserve_logs_are_read_like_any_other():
+    logged = json.dumps({"X-Camera": ["gate-3"], "X-Site": ["north"]})
+    reader = Reader("kserve", key_from="X-Camera", match=[("x-site", "north")])
+    event = {"specversion": "1.0", "data": {"instances": [A, B]}}
+    for sent in (
+        message(V1, ce_metadata=logged),
+        message(event | {"metadata": logged}),
+        message(event | {"metadata": json.loads(logged)}),
+    ):
+        assert [record.key for record in reader.read(sent)] == ["gate-3", "gate-3"]
+    assert np.array_equal(pixels(Reader("kserve").read(message(V1, ce_metadata="?"))), PIXELS)
+
+
+@pytest.mark.parametrize(
+    ("payload", "value"),
+    [
+        ("raw", b"s3://b/a.jpg\n"),
+        ("raw", PREFIX + b"s3://b/a.jpg"),
+        ("json", "s3://b/a.jpg"),
+        ("json", {"image": "s3://b/a.jpg"}),
+        ("kserve", {"instances": ["s3://b/a.jpg"]}),
+        ("seldon", infer_request(texts("url", ["s3://b/a.jpg"]))),
+    ],
+)
+def test_each_payload_may_hold_a_link(payload, value):
+    (record,) = Reader(payload).read(message(value))
+    assert record.image.url == "s3://b/a.jpg"
+
+
+def test_a_link_beside_an_image_is_only_a_field():
+    request = infer_request(texts("url", ["s3://b/a.jpg"]), texts("image", [A]))
+    assert Reader("seldon").read(message(request))[0].image == FILES[0]
 
 
 def test_each_image_of_a_batch_has_its_own_fields():
@@ -140,6 +283,7 @@ def many(count):
     ("payload", "of_size", "limit", "words"),
     [
         ("raw", lambda n: message(bytes(n)), MAX_RECORD_BYTES, "more than 64 MiB"),
+        ("kserve", lambda n: message(gzip.compress(V1.ljust(n), 1)), MAX_RECORD_BYTES, "64 MiB"),
         ("json", lambda n: message({"image": [A, B]}, concepts=many(n)), MAX_CONCEPTS, "concepts"),
         ("raw", lambda n: message(b"x", b"k" * n), MAX_NAME, "over 1024 characters"),
         ("raw", lambda n: message(b"x", concepts=f'{{"{"c" * n}": 1}}'), MAX_NAME, "over 1024"),

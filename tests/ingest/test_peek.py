@@ -1,11 +1,16 @@
+import json
+import pickle
 import shlex
 from contextlib import closing
+from urllib.parse import quote_plus
 
+import numpy as np
 import pytest
 
 from connectors.kafka.client import Cluster
 from connectors.payloads.reader import Reader
-from monitor.ingest.peek import advise, describe
+from monitor.ingest.advice import advise
+from monitor.ingest.peek import describe
 from tests.connectors.messages import WRITTEN, infer_request, message, texts
 from tests.connectors.write_messages import PIXELS, b64, png
 
@@ -51,8 +56,13 @@ FLAT = v2(x=PIXELS.reshape(1, -1) / 255)
             "use --payload json --image-from thumb or --image-from full",
         ),
         (Reader("kserve", tensors="0-255"), ONE, "do not fit --tensors 0-255"),
-        (Reader("kserve"), FLAT, "flat tensors are not read"),
-        (Reader(), message({"image": "s3://bucket/a.jpg"}), "Links (s3://…), Avro"),
+        (Reader("kserve"), FLAT, "flat tensors need their shape"),
+        (Reader(), message({"image": "s3://bucket/a.jpg"}), "--payload json --links s3://bucket/"),
+        (Reader(), message(b"gs://bucket/a/b.jpg"), "use --links gs://bucket/"),
+        (Reader(), message(b"s3://bucket/../a.jpg"), "no link leads to one"),
+        (Reader(), message({"url": "s3://b/a", "png": b64(FILE)}), "json --image-from png"),
+        (Reader(), message({"image": {"type": "Buffer", "data": list(FILE)}}), "from image.data"),
+        (Reader(), message({"image": "/data/a.jpg"}), "a path on its own disk"),
     ],
 )
 def test_the_setting_to_change_is_named(reader, sent, advice):
@@ -72,6 +82,60 @@ def test_the_setting_to_change_is_named(reader, sent, advice):
 )
 def test_what_is_said_of_a_record(reader, sent, line):
     assert line in "\n".join(describe(reader, sent))
+
+
+TEXT = b64(FILE)
+IN_BYTES = str(TEXT.encode())
+
+
+@pytest.mark.parametrize(
+    ("value", "slip"),
+    [
+        ({"image": IN_BYTES}, "wraps the base64 text in b'…'"),
+        ({"url": "s3://b/a", "frames": [{"png": IN_BYTES}]}, "wraps the base64 text in b'…'"),
+        ({"instances": [{"image": {"b64": IN_BYTES}}]}, "wraps the base64 text in b'…'"),
+        (IN_BYTES.encode(), "wraps the base64 text in b'…'"),
+        ({"image": f"data:image/png;base64,{IN_BYTES}"}, "the data URI's base64 text in b'…'"),
+        ({"image": str(FILE)}, "as Python's str() does to bytes"),
+        (str({"image": TEXT}).encode(), "should use json.dumps()"),
+        (json.dumps({"image": TEXT}), "encodes its JSON twice"),
+        (json.dumps({"image": TEXT}).encode("utf-8-sig"), "byte-order mark"),
+        (json.dumps({"image": TEXT}).encode("utf-16"), "UTF-16"),
+        (json.dumps({"image": TEXT}).encode("utf-16-be"), "UTF-16"),
+        ({"image": b64(TEXT.encode())}, "in base64 twice"),
+        ({"image": FILE.hex()}, "hexadecimal"),
+        ({"image": quote_plus(TEXT)}, "percent-encodes"),
+        ({"image": FILE.decode("latin-1")}, "treated the file's bytes as text"),
+        (FILE.decode(errors="replace").encode(), "treated the file's bytes as text"),
+        (pickle.dumps(PIXELS), "pickle"),
+        ({"image": str(np.zeros((48, 48, 3), int))}, "writes an array with str()"),
+        ({"image": "[B@6d06d69c"}, "the name of an object"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
+)
+@pytest.mark.parametrize("payload", ["raw", "json"])
+def test_a_producers_slip_is_named(payload, value, slip):
+    assert slip in advise(Reader(payload), [message(value)])
+    assert slip in list(describe(Reader(payload), message(value)))[-1]
+
+
+def test_a_slip_inside_protobuf_is_named():
+    sent = message(infer_request(texts("image", [IN_BYTES])))
+    assert "wraps the base64 text" in advise(Reader("seldon", "image"), [sent])
+
+
+@pytest.mark.parametrize(
+    "value",
+    [{"image": list(FILE)}, bytes([0, 0, 0, 0, 7]) + json.dumps({"image": TEXT}).encode()],
+    ids=["a file as numbers", "a schema registry's prefix"],
+)
+def test_json_as_large_sites_send_it_is_shown(driftwhy, brokers, topic, value):
+    with closing(Cluster(brokers).producer()) as producer:
+        producer.send(topic, message(value).value)
+    assert (
+        "image 6×5"
+        in driftwhy("peek", "--brokers", brokers, "--topic", topic, "--payload=json").out
+    )
 
 
 def test_a_good_record_gets_no_remarks():

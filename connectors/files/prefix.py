@@ -1,0 +1,65 @@
+"""Records from the images under a prefix of an object store, which is read like a folder."""
+
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from connectors.errors import InputError
+from connectors.files.folder import SUFFIXES
+from connectors.files.table import Row
+from connectors.record import Link, Position, Record
+from connectors.remote.links import Links
+
+
+def read_prefix(prefix: str, rows: list[Row] | None, timeout_s: float) -> list[Record]:
+    """List the images under a prefix as records, without fetching them.
+
+    Ids, labels and the order are those that `read_folder` gives for a copy of the same files.
+
+    Parameters
+    ----------
+    prefix
+        The address of a folder in a bucket or on a web server.
+    rows
+        A table that selects, orders and annotates the images. None selects all, in name order.
+    timeout_s
+        The most time that one request may take.
+
+    Raises
+    ------
+    InputError
+        If there is no table, and the prefix cannot be listed or has no images.
+    """
+    links = Links([prefix], timeout_s)
+    (folder,) = links.prefixes
+    if rows is None:
+        rows = _row_for_each_image(links)
+    if not any(row.label for row in rows):
+        rows = [replace(row, label=PurePosixPath(row.file).parent.name or None) for row in rows]
+    return [
+        Record(
+            position=Position("", 0, index),
+            id=row.file,
+            image=Link(folder.child(str(PurePosixPath(row.file))), links),
+            key=row.key,
+            time=row.time,
+            label=row.label,
+            concepts=row.concepts,
+        )
+        for index, row in enumerate(rows)
+    ]
+
+
+def _row_for_each_image(links: Links) -> list[Row]:
+    (folder,) = links.prefixes
+    if not folder.is_in_bucket:
+        raise InputError(f"a web server cannot list {folder.url}; name its images in a --table")
+    files = sorted(filter(_is_image, links.bucket(folder).names(folder)))
+    if not files:
+        raise InputError(f"{folder.url} holds no images ({', '.join(SUFFIXES)})")
+    return [Row(line=0, file=file, key=None, time=None, label=None, concepts={}) for file in files]
+
+
+def _is_image(name: str) -> bool:
+    path = PurePosixPath(name)
+    is_hidden = any(part.startswith(".") for part in path.parts)
+    return path.suffix.lower() in SUFFIXES and not is_hidden

@@ -1,0 +1,46 @@
+"""The format `avro`: an Avro datum with images at a path."""
+
+import io
+from dataclasses import replace
+from functools import partial
+
+import fastavro
+
+from connectors.errors import BadRecordError
+from connectors.payloads.avro_schemas import Schemas
+from connectors.payloads.base import Body, PayloadFormat
+from connectors.payloads.document import DEFAULT_PATH, paths_in, to_body
+
+EXAMPLE_SCHEMA = {
+    "type": "record",
+    "name": "Frame",
+    "fields": [{"name": DEFAULT_PATH, "type": "bytes"}],
+}
+
+
+def decode(schemas: Schemas, value: bytes, image_from: str | None) -> Body:
+    return to_body(schemas.read(value), image_from)
+
+
+def example(image: bytes) -> bytes:
+    file = io.BytesIO()
+    fastavro.schemaless_writer(file, EXAMPLE_SCHEMA, {DEFAULT_PATH: image})
+    return file.getvalue()
+
+
+def image_paths(schemas: Schemas, value: bytes) -> list[str]:
+    try:
+        return paths_in(schemas.read(value))
+    except BadRecordError:
+        return []
+
+
+def with_schemas(schemas: Schemas) -> PayloadFormat:
+    return replace(
+        FORMAT, decode=partial(decode, schemas), suggest_image_from=partial(image_paths, schemas)
+    )
+
+
+FORMAT = PayloadFormat(
+    decode=partial(decode, Schemas()), example=example, with_schemas=with_schemas
+)

@@ -1,0 +1,1 @@
+"""The servers that records refer to: object stores, web servers and the schema registry."""

@@ -1,0 +1,158 @@
+"""The commands on images in a real S3 server, which give what the same images give in a folder."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from connectors.files.folder import read_folder
+from connectors.files.prefix import read_prefix
+from connectors.files.table import read_table
+from connectors.kafka.client import Cluster
+from connectors.kafka.send import send
+from connectors.remote import prefetch
+from monitor.ingest.datasets import Encoded
+from tests.services.drills import counted
+from tests.services.processes import driftwhy_run, wait_for
+from tests.services.stores import BUCKET, website
+
+PREFIX = f"s3://{BUCKET}/stream"
+# The demo's drift is confirmed within this many images.
+IMAGES = 1000
+
+
+@pytest.fixture(scope="module")
+def table(demo, tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "start.csv"
+    path.write_text("\n".join((demo / "stream.csv").read_text().split("\n")[: IMAGES + 1]))
+    return path
+
+
+@pytest.fixture(scope="module")
+def files(demo, table, store):
+    """The start of the demo's stream, which is also under PREFIX."""
+    records = read_folder(demo / "stream", read_table(table))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda file: store.bucket.put(f"stream/{file.id}", file.read()), records))
+    return records
+
+
+def as_links(files):
+    return [replace(file, image=f"{PREFIX}/{file.id}".encode()) for file in files]
+
+
+def test_a_prefix_is_listed_as_a_folder_is(store, network, tmp_path):
+    for name in ("cars/b.JPG", "cars/a 1%.png", "a.png", ".hidden/c.png", "notes.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+        store.bucket.put(f"listed/{name}", name.encode())
+    store.bucket.put("listed-not/d.png", b"")
+
+    def summary(records):
+        return [(record.position, record.id, record.label, record.read()) for record in records]
+
+    listed = read_prefix(f"s3://{BUCKET}/listed", None, timeout_s=60)
+    assert summary(listed) == summary(read_folder(tmp_path))
+    assert len(listed) == 3
+
+
+def test_a_prefix_that_cannot_be_read_is_named(driftwhy, demo, network, monkeypatch):
+    replay = ["replay", demo / "baseline"]
+    assert "cameras/typo/ holds no images" in driftwhy(*replay, f"s3://{BUCKET}/typo").refusal
+    with website(lambda request: (200, b"")) as site:
+        assert "name its images in a --table" in driftwhy(*replay, site.url).refusal
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
+    assert f"cannot list {PREFIX}/" in driftwhy(*replay, PREFIX).refusal
+
+
+def test_fit_reads_a_prefix_and_remembers_it(driftwhy, demo_model, files, network, tmp_path):
+    flags = [*demo_model, "--sample=450", "--no-rehearse", "--thumbnails=3"]
+    fitted = driftwhy("fit", PREFIX, *flags, "--out", tmp_path / "baseline")
+    assert "450 images, 0 skipped" in fitted.out, fitted.err
+    assert "thumbnails of 3 reference images" in fitted.out
+    again = driftwhy(
+        "fit", "--from", tmp_path / "baseline", "--sample=9", "--out", tmp_path / "new"
+    )
+    assert re.search(r"\b9\b", again.refusal)
+
+
+def test_encode_gives_the_folders_observations_from_a_prefix_and_from_links(
+    driftwhy, demo, files, network, brokers, topic, tmp_path
+):
+    table = tmp_path / "few.csv"
+    table.write_text("\n".join(["file", *(file.id for file in files[:40])]))
+    lost = replace(files[0], id="gone.png")
+    send(Cluster(brokers), topic, as_links([lost, *files[:40]]))
+
+    def encoded(name, *source):
+        out = tmp_path / name
+        result = driftwhy("encode", *source, "--baseline", demo / "baseline", "--out", out)
+        assert result.status == 0, result.err
+        return Encoded.load(out).batch
+
+    expected = encoded("folder", demo / "stream", "--table", table).observations
+    from_topic = encoded("topic", "--brokers", brokers, "--topic", topic, "--links", PREFIX)
+    assert from_topic.skipped == 1
+    for batch in (encoded("prefix", PREFIX, "--table", table), from_topic):
+        assert list(batch.observations.ids) == list(expected.ids)
+        assert np.array_equal(batch.observations.digests, expected.digests)
+
+
+def test_replay_on_a_prefix_has_pictures_and_ends_at_an_outage(
+    driftwhy, demo, table, files, network, tmp_path, monkeypatch
+):
+    replay = ["replay", demo / "baseline", PREFIX, "--table", table]
+    result = driftwhy(*replay, "--json", "--report", tmp_path / "report.html").json
+    assert (result["images"], result["skipped"]) == (IMAGES, 0)
+    assert result["incidents"][0]["rules"][0]["text"] == "night ∧ rain → Drift"
+    assert "data:image/jpeg" in (tmp_path / "report.html").read_text("utf-8")
+
+    network.is_cut = True
+    monkeypatch.setattr(prefetch.prefetched, "__defaults__", (0,))
+    assert f"cannot fetch '{PREFIX}/" in driftwhy(*replay).refusal
+
+
+def test_peek_names_the_prefix_and_then_shows_the_image(driftwhy, files, network, brokers, topic):
+    with closing(Cluster(brokers).producer()) as producer:
+        for name in (files[0].id, "gone.png"):
+            producer.send(topic, json.dumps({"uri": f"{PREFIX}/{name}"}).encode())
+    peek = ["peek", "--brokers", brokers, "--topic", topic]
+    advice = driftwhy(*peek).err.partition("; use ")[2].split()
+    assert advice == ["--payload", "json", "--image-from", "uri", "--links", f"s3://{BUCKET}/"]
+    shown = driftwhy(*peek, *advice).out
+    assert "linked image 48×48" in shown
+    assert f"invalid: the link '{PREFIX}/gone.png' does not exist" in shown
+
+
+def test_run_counts_every_link_once_through_an_outage_and_a_restart(
+    demo, files, network, brokers, topic, tmp_path
+):
+    links = as_links(files)
+    bad = [f"{PREFIX}/gone.png", f"{PREFIX}/../ready", f"s3://{BUCKET}/ready"]
+    first = [*(replace(files[0], image=link.encode()) for link in bad), *links[:100]]
+    flags = ["--links", PREFIX, "--state", tmp_path / "state", "--from-beginning"]
+    run = [tmp_path, demo / "baseline", brokers, topic, *flags]
+    send(Cluster(brokers), topic, first)
+    with driftwhy_run(*run) as daemon:
+        wait_for("the first records", lambda: counted(daemon) == len(first))
+        assert daemon.metric("driftwhy_links_up") == 1
+        assert daemon.metric("driftwhy_missing_objects_total") == 1
+
+        network.is_cut = True
+        send(Cluster(brokers), topic, links[100:])
+        wait_for("the outage to show", lambda: daemon.metric("driftwhy_links_up") == 0)
+        assert counted(daemon) == len(first)
+        assert "waiting for the store" in daemon.log.read_text()
+        daemon.stop()
+    with driftwhy_run(*run) as daemon:
+        wait_for("a failed request", lambda: "waiting for the store" in daemon.log.read_text())
+        network.is_cut = False
+        wait_for("the rest", lambda: counted(daemon) >= IMAGES + len(bad))
+        assert daemon.metric("driftwhy_images_total", outcome="observed") == IMAGES
+        assert daemon.metric("driftwhy_images_total", outcome="invalid") == len(bad)
+        assert daemon.metric("driftwhy_links_up") == 1
+        wait_for("the page's pictures", lambda: "data:image/jpeg" in daemon.get("/"))

@@ -50,7 +50,7 @@ def advise(reader: Reader, messages: Sequence[Message]) -> str:
 
     readers = _search(reader, messages, _is_image)
     if readers:
-        return _advise_flags(reader, readers)
+        return _advise_flags(reader, readers) or "leave out --match and --tensors"
     for message in messages:
         slip = slip_in(reader, message)
         if slip:

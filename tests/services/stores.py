@@ -43,8 +43,8 @@ def seaweed(folder, port=None):
     user = {"name": KEY, "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
     command = [program("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
-    command += ["-master.telemetry=false", "-master.electionTimeout=100ms"]
-    command += ["-master.volumeSizeLimitMB=256", "-volume.max=16", "-volume.minFreeSpace=0"]
+    command += ["-master.telemetry=false", "-master.electionTimeout=1s"]
+    command += ["-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=0"]
     command += ["-s3", f"-s3.config={folder}/s3.json", f"-s3.port={port}", "-s3.port.iceberg=0"]
     command += [f"-{part}.port={free_port()}" for part in ("master", "volume", "filer")]
     command += [f"-{part}.port.grpc={free_port()}" for part in ("master", "volume", "filer", "s3")]
@@ -54,7 +54,7 @@ def seaweed(folder, port=None):
         access_key_id=KEY,
         secret_access_key=SECRET,
         client_options={"allow_http": True},
-        retry_config={"max_retries": 0},
+        retry_config={"max_retries": 8},
     )
 
     def is_up():

@@ -11,6 +11,7 @@ from pydantic import SecretStr
 import rules
 from connectors.metrics.drift import StatusCollector
 from connectors.metrics.health import Health, HealthCollector
+from connectors.metrics.remote import RemoteCollector, RemoteHealth
 from monitor.settings.commands import COMMANDS
 from tests.connectors.test_prometheus import INCIDENT, STATUS
 from tests.services.alerting import alert_rules
@@ -70,6 +71,7 @@ def metric_names():
     families = [
         *StatusCollector("gate", lambda: status).collect(),
         *HealthCollector("gate", lambda: health).collect(),
+        *RemoteCollector("gate", lambda: RemoteHealth(True, 0, True)).collect(),
     ]
     return {sample.name for family in families for sample in family.samples}
 

@@ -222,3 +222,37 @@ tests:
               runbook: docs/runbook.md#driftwhywebhookfailing
               page: https://drift.example/
               summary: driftwhy cannot deliver the events of gate to the webhook
+
+  - name: an outage of the store of linked images
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_links_up{stream="gate"}', values: 1 0x4 1x3}
+      - {series: 'driftwhy_page_info{stream="gate", url="https://drift.example/"}', values: 1}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: DriftwhyLinksDown, exp_alerts: []}
+      - {eval_time: 7m, alertname: DriftwhyLinksDown, exp_alerts: []}
+      - eval_time: 3m
+        alertname: DriftwhyLinksDown
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhylinksdown
+              page: https://drift.example/
+              summary: driftwhy cannot fetch the linked images of gate, so the stream waits
+
+  - name: an outage of the schema registry
+    interval: 1m
+    input_series:
+      - {series: 'driftwhy_schema_registry_up{stream="gate"}', values: 1 0x4 1x3}
+      - {series: 'driftwhy_page_info{stream="gate", url="https://drift.example/"}', values: 1}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: DriftwhyRegistryDown, exp_alerts: []}
+      - {eval_time: 7m, alertname: DriftwhyRegistryDown, exp_alerts: []}
+      - eval_time: 3m
+        alertname: DriftwhyRegistryDown
+        exp_alerts:
+          - exp_labels: {stream: gate, severity: warning}
+            exp_annotations:
+              runbook: docs/runbook.md#driftwhyregistrydown
+              page: https://drift.example/
+              summary: driftwhy cannot fetch a schema from the registry, so gate waits

@@ -145,3 +145,31 @@ groups:
             {{ with printf "last_over_time(driftwhy_runbook_info{stream=%q}[1d])" $labels.stream | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhywebhookfailing
           page: *page
           summary: driftwhy cannot deliver the events of {{ $labels.stream }} to the webhook
+
+      - alert: DriftwhyLinksDown
+        expr: |
+          min without (instance, pod, node, pod_template_hash, controller_revision_hash, kubernetes_pod_name)
+          (driftwhy_links_up) == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          runbook: >-
+            {{ $on := "" }}{{ range $name, $text := $labels }}{{ if not (eq $name "key" "severity" "topic") }}{{ $on = printf "%s%s=%q," $on $name $text }}{{ end }}{{ end -}}
+            {{ with printf "last_over_time(driftwhy_runbook_info{%s}[1d])" $on | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhylinksdown
+          page: *page
+          summary: driftwhy cannot fetch the linked images of {{ $labels.stream }}, so the stream waits
+
+      - alert: DriftwhyRegistryDown
+        expr: |
+          min without (instance, pod, node, pod_template_hash, controller_revision_hash, kubernetes_pod_name)
+          (driftwhy_schema_registry_up) == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          runbook: >-
+            {{ $on := "" }}{{ range $name, $text := $labels }}{{ if not (eq $name "key" "severity" "topic") }}{{ $on = printf "%s%s=%q," $on $name $text }}{{ end }}{{ end -}}
+            {{ with printf "last_over_time(driftwhy_runbook_info{%s}[1d])" $on | query }}{{ . | first | label "url" }}{{ else }}docs/runbook.md{{ end }}#driftwhyregistrydown
+          page: *page
+          summary: driftwhy cannot fetch a schema from the registry, so {{ $labels.stream }} waits

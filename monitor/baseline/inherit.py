@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from connectors.errors import InputError
+from connectors.remote.address import is_link
 from monitor.baseline.manifest import Manifest, read_manifest
 from monitor.data.encoder_spec import EncoderSpec
 from monitor.encoding.formats.registry import format_of
+from monitor.settings.base import is_secret
 from monitor.settings.commands import FitSettings
 
 log = logging.getLogger(__name__)
 
 # These describe one machine or one run.
 LOCAL_SETTINGS = {"out", "old", "model_version", "device", "threads", "batch_size"}
-SECRET_SETTINGS = {"sasl_password", "tls_key_password"}
+SECRET_SETTINGS = {name for name, field in FitSettings.fields().items() if is_secret(field)}
 # These say where the reference is.
 SOURCE_SETTINGS = {"images", "table", "label", "topic", "since", "until"}
 # These are lists of pairs, which are stored as they are typed: NAME=VALUE.
@@ -94,7 +96,7 @@ def _replaced_source_settings(stored: dict[str, Any], given: dict[str, Any]) -> 
 
 def _require_reference(old: Path, stored: dict[str, Any], given: dict[str, Any]) -> None:
     if "images" in stored:
-        if not Path(stored["images"]).exists():
+        if not is_link(stored["images"]) and not Path(stored["images"]).exists():
             raise InputError(
                 f"the reference of {old} is no longer at {stored['images']}; give IMAGES"
             )

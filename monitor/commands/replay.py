@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from connectors.errors import InputError
 from connectors.files.export import to_csv
@@ -69,7 +70,7 @@ def main(settings: ReplaySettings) -> int:
     if settings.export:
         settings.export.write_bytes(to_csv(analyser.drifted_images()))
     if settings.report:
-        name = settings.images.absolute().name if settings.images else str(settings.topic)
+        name = Path(settings.images).absolute().name if settings.images else str(settings.topic)
         pictured = source.records if isinstance(source, Images) else ()
         page = report.html(name, analyser, status, pictured, map_features)
         settings.report.write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -127,7 +128,7 @@ def _final_status(analyser: Analyser, settings: ReplaySettings) -> Status:
     if not status.labels or not (status.labels.joined or status.labels.invalid):
         return replace(status, labels=None)
 
-    is_bare_folder = settings.images and settings.images.is_dir() and not settings.table
+    is_bare_folder = settings.images and not Path(settings.images).is_file() and not settings.table
     if is_bare_folder and status.incidents and status.labels.joined:
         log.warning(
             "the images came one class's subfolder after another, which itself looks like drift; "

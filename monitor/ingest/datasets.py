@@ -10,9 +10,11 @@ import numpy as np
 from connectors.errors import BadRecordError, InputError
 from connectors.files.arrays import is_arrays, read_arrays
 from connectors.files.folder import read_folder
+from connectors.files.prefix import read_prefix
 from connectors.files.table import Row, read_table
 from connectors.kafka.history import TopicRange
-from connectors.record import Record
+from connectors.record import Link, Record
+from connectors.remote.prefetch import prefetched
 from monitor.data import serialization
 from monitor.data.encoder_spec import EncoderSpec
 from monitor.data.id_columns import without_concepts
@@ -52,7 +54,7 @@ class Images:
     def encode(self, encoder: BaseEncoder) -> Iterator[tuple[list[Record], Batch]]:
         """Yield each batch with the records that it came from, and show the progress."""
         with progress(self.count) as bar:
-            for records, batch in encoder.batches(self.records):
+            for records, batch in encoder.batches(prefetched(self.records)):
                 yield records, batch
                 bar.update(len(records))
 
@@ -97,7 +99,7 @@ def open_source(
     Parameters
     ----------
     settings
-        They name a folder, an archive of arrays, a file of observations, or a topic.
+        They name a folder, a prefix, an archive of arrays, a file of observations, or a topic.
     topic_sample
         The default of --sample for a topic.
     version
@@ -116,6 +118,9 @@ def open_source(
     path = settings.images
     if not path:
         return _open_topic(settings, settings.sample or topic_sample, version)
+    if isinstance(path, str):
+        records = read_prefix(path, table_rows(settings), settings.link_timeout)
+        return _sample(records, settings.sample)
     if not path.is_file():
         return _sample(read_folder(path, table_rows(settings)), settings.sample)
     if is_arrays(path):
@@ -182,6 +187,8 @@ def _requiring_an_image(records: Iterable[Record]) -> Iterator[Record]:
     count = 0
     for record in records:
         count += 1
+        if isinstance(record.image, Link) and record.image.links.follows(record.image.url):
+            has_image = True
         if not has_image:
             try:
                 preview(record)

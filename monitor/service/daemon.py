@@ -11,6 +11,8 @@ from connectors.kafka.assigned_consumer import AssignedConsumer
 from connectors.kafka.lookup import Lookup
 from connectors.metrics.drift import StatusCollector
 from connectors.metrics.health import Health, HealthCollector
+from connectors.metrics.remote import RemoteCollector, RemoteHealth
+from connectors.remote.prefetch import fetching
 from connectors.source import Offsets, Source
 from connectors.webhook import Webhook
 from monitor.analysis.accept import AcceptQueue
@@ -155,10 +157,10 @@ class Daemon:
             encoder = baseline_encoder(baseline, settings, settings.payload_holds_embeddings)
         self._map_features = encoder.feature_mapper() if encoder else None
         record_reader = reader(settings, baseline.manifest.encoder.version)
-        self._lookup = self._own(Lookup(cluster(settings), record_reader))
+        self._look_up = fetching(self._own(Lookup(cluster(settings), record_reader)).records)
         lens = None
         if self._lens:
-            lens = self._own(BudgetedLens(self._lens, settings.lens_budget, self._lookup.records))
+            lens = self._own(BudgetedLens(self._lens, settings.lens_budget, self._look_up))
 
         self._images = self._open_source(topic_names(settings))
         self._labels = self._open_source([settings.labels_topic]) if settings.labels_topic else None
@@ -169,6 +171,9 @@ class Daemon:
             source = ImageSource(messages, record_reader, encoder, shedder)
         else:
             source = ObservationSource(messages, baseline, shedder, self._offsets.watermarks)
+        self._remote_health = (
+            source.remote_health if isinstance(source, ImageSource) else RemoteHealth
+        )
         self._feed = ImageFeed(
             source=self._own(source),
             reorder=ReorderBuffer() if settings.encoded else None,
@@ -190,7 +195,7 @@ class Daemon:
         status = self._analyser.status
         self._pictures = IncidentPictures(
             analyser=self._analyser,
-            gallery=Gallery(baseline, self._lookup.records, self._map_features),
+            gallery=Gallery(baseline, self._look_up, self._map_features),
             store=self._store,
             is_source_up=lambda: self._images.up,
         )
@@ -207,6 +212,7 @@ class Daemon:
         collectors = [
             StatusCollector(self._stream, status),
             HealthCollector(self._stream, self._health),
+            RemoteCollector(self._stream, self._remote_health),
         ]
         self._own(Server(listen, collectors, lambda: self._images.consuming, routes))
         log.info("baseline %s; the page and /metrics are at http://%s", status().baseline, listen)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from connectors.kafka.group_consumer import GroupConsumer
 from connectors.kafka.ordered_producer import OrderedProducer
 from connectors.metrics.health import Health, HealthCollector
+from connectors.metrics.remote import RemoteCollector
 from connectors.source import Offsets, Source
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
@@ -58,8 +59,12 @@ def run_encoder(settings: EncodeSettings, stop: threading.Event) -> None:
         worker = _EncoderWorker(source=source, images=images, producer=producer, spec=encoder.spec)
 
         if settings.listen:
-            collector = HealthCollector(settings.stream or settings.to_topic, worker.health)
-            server = Server(settings.listen, [collector], lambda: source.consuming)
+            stream = settings.stream or settings.to_topic
+            collectors = [
+                HealthCollector(stream, worker.health),
+                RemoteCollector(stream, images.remote_health),
+            ]
+            server = Server(settings.listen, collectors, lambda: source.consuming)
             stack.enter_context(closing(server))
         tune_interpreter()
         log.info("encoding %s into %s, in the group %s", settings.topic, settings.to_topic, group)

@@ -26,6 +26,7 @@ from monitor.settings.base import (
 from monitor.settings.inputs import EngineSettings, ModelSettings, SourceSettings, TableSettings
 from monitor.settings.kafka import ConnectionSettings, PayloadSettings
 from monitor.settings.live import AccessSettings, FollowSettings, KeepingSettings
+from monitor.settings.remote import PathOrPrefix
 
 
 class DemoSettings(Settings):
@@ -199,7 +200,7 @@ class AuditSettings(AnnotationSettings, EngineSettings, SourceSettings):
 
     baseline: Folder
     """Audit the model of the baseline in this folder, which `fit` wrote."""
-    images: File | None = None
+    images: PathOrPrefix | None = None
     """Test the rules on this folder of images, or on this file that `encode` wrote. The default is
     the held-out half of the reference."""
     rulebook: Literal["model", "drift"] | None = None

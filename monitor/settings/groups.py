@@ -4,6 +4,7 @@ from monitor.settings.analysis import LensSettings, RuleSettings
 from monitor.settings.base import Settings
 from monitor.settings.inputs import EngineSettings, ModelSettings
 from monitor.settings.kafka import ConnectionSettings, PayloadSettings
+from monitor.settings.remote import LinkSettings, SchemaSettings
 
 COMMON = "Common options"
 OTHER = "Other options"
@@ -52,6 +53,8 @@ GROUPS: dict[str, list[str]] = {
     ],
     "Speed and hardware": list(EngineSettings.fields()),
     "Connecting to Kafka": ["send", "brokers", "topic", *ConnectionSettings.fields()],
+    "Images in a store": list(LinkSettings.fields()),
+    "Avro's schemas": list(SchemaSettings.fields()),
     "What a Kafka record holds": list(PayloadSettings.fields()),
     "Tuning the heads and the extractors": list(RuleSettings.fields()),
 }

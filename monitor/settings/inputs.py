@@ -17,6 +17,7 @@ from monitor.settings.base import (
     Topics,
 )
 from monitor.settings.kafka import IgnoreSettings, Lower, PayloadSettings
+from monitor.settings.remote import PathOrPrefix
 
 InputSize = Annotated[
     list[PositiveInt], Listed, Field(min_length=1, max_length=2), Metavar("HEIGHT,WIDTH")
@@ -85,9 +86,10 @@ class SourceSettings(PayloadSettings, TableSettings):
 
     needs_source: ClassVar[bool] = True
 
-    images: File | None = None
-    """Read this folder of images, .npz file of embeddings, or file that `encode` wrote. To read a
-    topic instead, leave it out and give --brokers and --topic."""
+    images: PathOrPrefix | None = None
+    """Read this folder of images, prefix such as s3://bucket/folder, .npz file of embeddings, or
+    file that `encode` wrote. To read a topic instead, leave it out and give --brokers and
+    --topic."""
     brokers: Brokers | None = None
     """Connect to these Kafka brokers. Separate several with commas."""
     topic: Annotated[Topics | None, REPEATED] = None

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from connectors.errors import BadRecordError
-from connectors.payloads.images import to_image
+from connectors.payloads.images import to_array
 from connectors.record import Position, Record, Tensor
 from monitor.data.encoder_spec import Preprocessing
 from monitor.encoding.encoder import Encoder
@@ -42,7 +42,7 @@ def test_the_scale_is_told_without_the_model():
 
 
 def test_a_black_frame_in_json_is_not_taken_for_values_up_to_one():
-    assert to_levels(to_image((NOISE % 2).tolist(), "auto"), IMAGENET)[0].max() == 1
+    assert to_levels(Tensor(to_array((NOISE % 2).tolist())), IMAGENET)[0].max() == 1
 
 
 def test_the_setting_settles_what_the_values_cannot():

@@ -44,7 +44,7 @@ def side_settings(
 ) -> SourceSettings:
     """The settings with which to open one of the two sets of images."""
     return SourceSettings(
-        images=Path(path),
+        images=path,
         table=table,
         label=settings.label if table else None,
         ignore=settings.ignore,

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from connectors.errors import InputError
@@ -164,7 +165,7 @@ def replay(
             tally.add_retrained(batch.observations, retrained.classes)
         side_by_side = tally.side_by_side(analyser.drifted_images())
 
-    name = settings.images.absolute().name if settings.images else settings.source_name
+    name = Path(settings.images).absolute().name if settings.images else settings.source_name
     pictured = source.records if isinstance(source, Images) else ()
     result = Replayed(
         status=status,
@@ -244,7 +245,7 @@ def _final_status(analyser: Analyser, settings: ReplaySettings) -> Status:
     if not status.labels or not (status.labels.joined or status.labels.invalid):
         return replace(status, labels=None)
 
-    is_bare_folder = settings.images and settings.images.is_dir() and not settings.table
+    is_bare_folder = settings.images and not Path(settings.images).is_file() and not settings.table
     if is_bare_folder and status.incidents and status.labels.joined:
         log.warning(
             "the images came one class's subfolder after another, which itself looks like drift; "

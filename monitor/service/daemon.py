@@ -11,6 +11,8 @@ from connectors.kafka.assigned_consumer import AssignedConsumer
 from connectors.kafka.lookup import Lookup
 from connectors.metrics.drift import StatusCollector
 from connectors.metrics.health import Health, HealthCollector
+from connectors.metrics.remote import RemoteCollector, RemoteHealth
+from connectors.remote.prefetch import fetching
 from connectors.source import Offsets, Source
 from connectors.webhook import Webhook
 from monitor.analysis.accept import AcceptQueue
@@ -196,19 +198,21 @@ class Daemon:
         self._watchdog = Watchdog(encoder.stopwatch if encoder else None)
         self._map_features = encoder.feature_mapper() if encoder else None
         self._reader = reader(settings, baseline.manifest.encoder.version)
-        self._lookup = self._own(Lookup(cluster(settings), self._reader))
+        self._look_up = fetching(self._own(Lookup(cluster(settings), self._reader)).records)
+        self._image_source: ImageSource | None = None
 
     def _make_feed(self, images: Source) -> ImageFeed:
         settings = self._settings
         lens = None
         if self._lens:
-            lens = self._own(BudgetedLens(self._lens, settings.lens_budget, self._lookup.records))
+            lens = self._own(BudgetedLens(self._lens, settings.lens_budget, self._look_up))
 
         messages = images.messages
         shedder = LoadShedder(settings.max_lag, partial(self._total_lag, images))
         source: ImageSource | ObservationSource
         if self._encoder:
             source = ImageSource(messages, self._reader, self._encoder, shedder)
+            self._image_source = source
         else:
             source = ObservationSource(messages, self._baseline, shedder, self._offsets.watermarks)
         return ImageFeed(
@@ -241,7 +245,7 @@ class Daemon:
     def _make_server(self, baseline: Baseline, access: Access) -> None:
         listen = self._settings.listen
         status = self._analyser.status
-        gallery = Gallery(baseline, self._lookup.records, self._map_features)
+        gallery = Gallery(baseline, self._look_up, self._map_features)
         self._pictures = IncidentPictures(
             analyser=self._analyser,
             gallery=gallery,
@@ -262,6 +266,7 @@ class Daemon:
         collectors = [
             StatusCollector(self._stream, status),
             HealthCollector(self._stream, self._health),
+            RemoteCollector(self._stream, self._remote_health),
         ]
         self._own(Server(listen, collectors, self._is_consuming, routes, self._watchdog.hung))
         log.info("baseline %s; the page and /metrics are at http://%s", status().baseline, listen)
@@ -288,6 +293,9 @@ class Daemon:
 
     def _is_consuming(self) -> bool:
         return bool(self._images and self._images.consuming)
+
+    def _remote_health(self) -> RemoteHealth:
+        return self._image_source.remote_health() if self._image_source else RemoteHealth()
 
     def _health(self) -> Health:
         has_state = bool(self._settings.state)

@@ -12,6 +12,7 @@ from connectors.kafka.group_consumer import GroupConsumer
 from connectors.kafka.history import newest_messages
 from connectors.kafka.ordered_producer import OrderedProducer
 from connectors.metrics.health import Health, HealthCollector
+from connectors.metrics.remote import RemoteCollector, RemoteHealth
 from connectors.source import Source, TopicIds
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
@@ -57,9 +58,13 @@ def run_encoder(settings: EncodeSettings, stop: threading.Event) -> None:
     worker = _EncoderWorker(encoder)
     with ExitStack() as stack:
         if settings.listen:
-            collector = HealthCollector(settings.stream or settings.to_topic, worker.health)
+            stream = settings.stream or settings.to_topic
+            collectors = [
+                HealthCollector(stream, worker.health),
+                RemoteCollector(stream, worker.remote_health),
+            ]
             hung = worker.watchdog.hung
-            server = Server(settings.listen, [collector], worker.is_consuming, hung=hung)
+            server = Server(settings.listen, collectors, worker.is_consuming, hung=hung)
             stack.enter_context(closing(server))
 
         source = when_up(partial(_join, kafka, settings, group), stop)
@@ -111,6 +116,7 @@ class _EncoderWorker:
     def __init__(self, encoder: BaseEncoder) -> None:
         self._encoder = encoder
         self._source: Source | None = None
+        self._images: ImageSource | None = None
         self._done = OffsetTracker()
         self.watchdog = Watchdog(encoder.stopwatch)
         self.counts: Counter[str] = Counter(observed=0)
@@ -119,6 +125,7 @@ class _EncoderWorker:
         self, source: Source, images: ImageSource, producer: OrderedProducer, stop: threading.Event
     ) -> None:
         self._source = source
+        self._images = images
         commits = Interval(COMMIT_EVERY_S)
         while not stop.is_set():
             with self.watchdog.round():
@@ -133,6 +140,9 @@ class _EncoderWorker:
 
     def is_consuming(self) -> bool:
         return bool(self._source and self._source.consuming)
+
+    def remote_health(self) -> RemoteHealth:
+        return self._images.remote_health() if self._images else RemoteHealth()
 
     def health(self) -> Health:
         # This runs on the server's thread, so it works on a copy.

@@ -26,6 +26,7 @@ from monitor.settings.base import (
 from monitor.settings.inputs import EngineSettings, ModelSettings, SourceSettings, TableSettings
 from monitor.settings.kafka import ConnectionSettings, PayloadSettings
 from monitor.settings.live import AccessSettings, FollowSettings, KeepingSettings
+from monitor.settings.remote import PathOrPrefix
 
 
 class DemoSettings(Settings):
@@ -80,8 +81,8 @@ class FitSettings(LensSettings, AnnotationSettings, ModelSettings, SourceSetting
     """With --from, count the drifts as normal that a `run` of the earlier baseline has accepted.
     Give its --state folder."""
     add: File | None = None
-    """Count these images as normal too, such as those that the model was retrained on. They are
-    given like IMAGES."""
+    """Count these images as normal too, such as those that the model was retrained on. Give a
+    folder, an .npz file, or a file that `encode` wrote."""
     add_table: File | None = None
     """Describe the images of --add with this table, which is written like --table."""
     model_version: Annotated[str, Metavar("VERSION")] | None = None
@@ -217,10 +218,10 @@ class CompareSettings(LensSettings, ModelSettings, TableSettings):
         "      --reference-table demo/reference.csv --table demo/stream.csv",
     )
 
-    reference: File
+    reference: PathOrPrefix
     """Take the images in this folder as normal. It may also be an .npz file of embeddings, or a
     file that `encode` wrote."""
-    images: File
+    images: PathOrPrefix
     """Compare the images in this folder with them."""
     reference_table: File | None = None
     """Describe REFERENCE with this table, as --table describes IMAGES."""
@@ -253,7 +254,7 @@ class AuditSettings(AnnotationSettings, EngineSettings, SourceSettings):
 
     baseline: Folder
     """Audit the model of the baseline in this folder, which `fit` wrote."""
-    images: File | None = None
+    images: PathOrPrefix | None = None
     """Test the rules on this folder of images, or on this file that `encode` wrote. The default is
     the held-out half of the reference."""
     rulebook: Literal["model", "drift"] | None = None

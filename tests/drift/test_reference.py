@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from connectors.errors import InputError
 from monitor.baseline.expectations import describe_reference, warn_of_weaknesses
 from monitor.data.concepts import concept_table, supplied_concepts
 from monitor.data.observation import objects
@@ -12,12 +11,15 @@ from monitor.drift.prevalence import drift_probabilities, drifted_share
 from monitor.drift.reference.calibration import calibrate
 from monitor.drift.reference.reference import Reference
 from tests import synthetic
-from tests.synthetic import blurred, images, stream, supplied
+from tests.synthetic import blurred, images, save_arrays, stream, supplied
 
 
-def test_copies_do_not_make_a_reference_large_enough():
-    with pytest.raises(InputError, match=r"has 100 distinct .* at least 400"):
-        Reference(stream(*[images(100, 0)] * 10))
+def test_copies_do_not_make_a_reference_large_enough(driftwhy, tmp_path):
+    arrays = save_arrays(images(100, 0), tmp_path / "few.npz")
+    table = arrays[-1].read_text().splitlines()
+    arrays[-1].write_text("\n".join([table[0], *table[1:] * 10]))
+    refusal = driftwhy("fit", *arrays, "--out", tmp_path / "baseline").refusal
+    assert "has 100 distinct usable images, and calibration needs at least 400" in refusal
 
 
 def expectations(normal, caplog):

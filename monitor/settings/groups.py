@@ -50,6 +50,7 @@ GROUPS: dict[str, list[str]] = {
     "The model": [
         "weights",
         "model_version",
+        "classes",
         *[name for name in ModelSettings.fields() if name not in EngineSettings.fields()],
     ],
     "Speed and hardware": list(EngineSettings.fields()),

@@ -32,7 +32,8 @@ def test_the_child_explains_as_this_process_does_and_survives_failures(supplied)
             explain(replace(window, parts=narrow), None)
 
         # After an acceptance, the child must compare with the new baseline.
-        accepted = baseline.with_accepted([images(600, seed=6, drift=bearded_hats, share=0.7)])
+        hats = images(600, seed=6, drift=bearded_hats, share=0.7)
+        accepted = baseline.with_accepted([replace(hats, kernel_norms=hats.kernel_norms[:, :0])])
         assert not process.explain_with(accepted, "contrast")(window, None).rules
 
         (child,) = multiprocessing.active_children()

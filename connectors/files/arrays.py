@@ -1,5 +1,6 @@
-"""Records from a NumPy archive of embeddings and class scores."""
+"""Records from a NumPy archive of embeddings and any class scores."""
 
+import logging
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,8 @@ from connectors.errors import InputError
 from connectors.files.table import Row
 from connectors.payloads.embeddings import SCORE_NAMES
 from connectors.record import Features, Position, Record
+
+log = logging.getLogger(__name__)
 
 HOW_TO_SAVE = "save it with numpy.savez(FILE, embeddings=..., probabilities=...)"
 
@@ -25,8 +28,8 @@ def read_arrays(path: Path, rows: list[Row] | None = None) -> list[Record]:
     Parameters
     ----------
     path
-        The archive. It has `embeddings`, and `probabilities` or `logits`, with a row per image.
-        It may have `ids` and `labels`. Without `ids`, the rows are numbered from 0.
+        The archive. It has `embeddings`, with a row per image. It may have `probabilities` or
+        `logits`, `ids` and `labels`. Without `ids`, the rows are numbered from 0.
     rows
         A table whose `file` column selects and orders the ids. None selects all.
 
@@ -36,15 +39,17 @@ def read_arrays(path: Path, rows: list[Row] | None = None) -> list[Record]:
         If the archive is damaged or lacks an array, or the table names an id that it lacks.
     """
     arrays = _load(path)
-    score_names = [name for name in SCORE_NAMES if name in arrays]
-    if not score_names or "embeddings" not in arrays:
+    if "embeddings" not in arrays:
         raise InputError(
-            f"{path} needs the arrays `embeddings` and `probabilities` or `logits`; it has "
-            f"{', '.join(arrays) or 'none'}"
+            f"{path} needs the array `embeddings`; it has {', '.join(arrays) or 'none'}"
         )
-    score_name = score_names[0]
     embeddings = _as_matrix(arrays["embeddings"], "embeddings", path)
-    scores = _as_matrix(arrays[score_name], score_name, path)
+    score_name = next((name for name in SCORE_NAMES if name in arrays), None)
+    if score_name:
+        scores = _as_matrix(arrays[score_name], score_name, path)
+    else:
+        scores = embeddings[:, :0]
+        _warn_of_unread(arrays, path)
     n_images = len(embeddings)
     ids = arrays.get("ids", np.arange(n_images))
     labels = arrays.get("labels")
@@ -78,6 +83,17 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         raise InputError(
             f"cannot read {path}: {error}; {HOW_TO_SAVE}, text as .astype(str)"
         ) from None
+
+
+def _warn_of_unread(arrays: dict[str, np.ndarray], path: Path) -> None:
+    """Name the arrays that may be class scores under another name."""
+    unread = sorted(arrays.keys() - {"embeddings", "ids", "labels"})
+    if unread:
+        log.warning(
+            "%s: %s is not read; class scores must be named `probabilities` or `logits`",
+            path,
+            ", ".join(unread),
+        )
 
 
 def _as_matrix(stored: np.ndarray, name: str, path: Path) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The format `embeddings`: JSON with a model's embedding and class scores, in place of an image."""
+"""The format `embeddings`: JSON with a model's embedding and any scores, in place of an image."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -28,8 +28,10 @@ def example(image: bytes) -> bytes:
 
 def to_json(features: Features) -> bytes:
     """Return the value of a message that holds these features."""
-    score_name = "logits" if features.are_logits else "probabilities"
-    document = {DEFAULT_PATH: features.embedding.tolist(), score_name: features.scores.tolist()}
+    document = {DEFAULT_PATH: features.embedding.tolist()}
+    if len(features.scores):
+        score_name = "logits" if features.are_logits else "probabilities"
+        document[score_name] = features.scores.tolist()
     return json.dumps(document).encode()
 
 
@@ -44,16 +46,17 @@ def _items(document: Any, path: str) -> Iterator[Item]:
 
 
 def _features(written: Any, scopes: Sequence[Any]) -> Iterator[Features]:
-    """Pair one embedding, or each of a batch, with its scores."""
-    present = [name for name in SCORE_NAMES if lookup(scopes, name) is not None]
-    if not present:
-        raise BadRecordError("it has an embedding, but neither probabilities nor logits")
-    score_name = present[0]
+    """Pair one embedding, or each of a batch, with its scores if it has any."""
     embeddings = np.atleast_2d(to_array(written)).astype(np.float32)
-    scores = to_array(lookup(scopes, score_name)).astype(np.float32)
+    if embeddings.ndim != 2 or not embeddings.size:
+        raise BadRecordError("it needs one flat embedding per image")
+    score_name = next((name for name in SCORE_NAMES if lookup(scopes, name) is not None), None)
+    scores = embeddings[:, :0]
+    if score_name:
+        scores = to_array(lookup(scopes, score_name)).astype(np.float32)
     if len(embeddings) == 1 and scores.ndim < 2:
         scores = scores.reshape(1, -1)
-    if embeddings.ndim != 2 or scores.ndim > 2 or scores.shape[:1] != embeddings.shape[:1]:
+    if scores.ndim > 2 or scores.shape[:1] != embeddings.shape[:1]:
         raise BadRecordError(f"it needs one flat embedding and one row of {score_name} per image")
     for embedding, row in zip(embeddings, scores, strict=True):
         yield Features(embedding, np.atleast_1d(row), are_logits=score_name == "logits")

@@ -85,7 +85,7 @@ class BaseEncoder(ABC):
     spec
         Everything that decides which observation a record gives.
     class_count
-        The number of probabilities in an observation.
+        The number of probabilities in an observation. It is 0 for a model without classes.
     classes
         The names of the classes, if the model has them.
     kernel_count

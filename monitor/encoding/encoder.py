@@ -1,4 +1,4 @@
-"""The encoder that runs the user's classifier on images."""
+"""The encoder that runs the user's model on images."""
 
 import logging
 from collections.abc import Sequence
@@ -7,18 +7,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from connectors.errors import BadRecordError
+from connectors.errors import BadRecordError, InputError
 from connectors.record import Record
 from monitor.data.encoder_spec import EncoderSpec, Preprocessing, Taps
 from monitor.data.observation import PROPERTIES
 from monitor.encoding.base import BaseEncoder, MapFeatures, Measurements, digest_of
 from monitor.encoding.choices import Choice, list_choices
 from monitor.encoding.decode import Picture, picture
+from monitor.encoding.detectors import detector_preprocessing
 from monitor.encoding.device import Decoded, decode_on
 from monitor.encoding.engine import Engine, choose_device
 from monitor.encoding.feature_maps import FeatureMapper
 from monitor.encoding.formats.registry import format_of
 from monitor.encoding.model import Model
+from monitor.encoding.outputs import TapRequest
 from monitor.encoding.preprocess import choose_preprocessing, to_pixels, upload
 from monitor.encoding.properties import measure
 from monitor.settings.inputs import EngineSettings, ModelSettings
@@ -36,7 +38,7 @@ GPU_WORKERS = 8
 
 
 class Encoder(BaseEncoder):
-    """Decodes images, measures their properties, and passes them through a classifier.
+    """Decodes images, measures their properties, and passes them through a model.
 
     Use `from_settings` for a new model, and `from_spec` for a baseline's.
 
@@ -45,13 +47,15 @@ class Encoder(BaseEncoder):
     name
         The model's name in the spec.
     model
-        The classifier.
+        A classifier, or a model without classes, such as a detector.
     preprocessing
         How an image becomes the model's input.
     taps
         The modules to read, or the name of just the layer, or None to find both.
     settings
         The device, precision, decoder, threads and batch size.
+    scores
+        The name or the position of the output with the class scores, "none", or None to find it.
     multi_label
         Whether the outputs are independent labels. With None, they are if a sigmoid makes them.
     pinned
@@ -87,14 +91,14 @@ class Encoder(BaseEncoder):
         preprocessing: Preprocessing,
         taps: Taps | str | None,
         settings: EngineSettings,
+        scores: str | None = None,
         multi_label: bool | None = None,
         pinned: EncoderSpec | None = None,
     ) -> None:
-        self.device = choose_device(settings.device)
+        self.device = _device_for(model, settings)
         threads = thread_count(settings.threads)
         torch.set_num_threads(min(torch.get_num_threads(), threads))
-        n_weights = sum(weights.numel() for weights in model.module.parameters())
-        is_large = n_weights >= LARGE_MODEL_WEIGHTS
+        is_large = model.n_weights >= LARGE_MODEL_WEIGHTS
         if self.device.type == "cuda":
             default_batch_size = GPU_BATCH
             workers = min(threads, GPU_WORKERS)
@@ -105,7 +109,6 @@ class Encoder(BaseEncoder):
         super().__init__(batch_size=settings.batch_size or default_batch_size, workers=workers)
 
         self.model = model
-        self.classes = model.classes
         self.preprocessing = preprocessing
         self._pinned = pinned
         self._logged_scales: set[str] = set()
@@ -113,23 +116,25 @@ class Encoder(BaseEncoder):
         self.engine = Engine(
             model=model,
             preprocessing=preprocessing,
-            taps=taps,
+            taps=taps if isinstance(taps, Taps) else TapRequest(layer=taps, scores=scores),
             device=self.device,
             multi_label=multi_label,
         )
         self.class_count = self.engine.empty_outputs.probabilities.shape[1]
         self.kernel_count = self.engine.empty_outputs.kernel_norms.shape[1]
+        self.classes = model.classes if self.class_count else None
+        gains_by_half = is_large and not model.is_graph
         self.choices = list_choices(
-            settings, self.device, preprocessing, is_large=is_large, pinned=pinned
+            settings, self.device, preprocessing, is_large=gains_by_half, pinned=pinned
         )
         self.use(self.choices[0])
 
         self.spec = pinned or self._new_spec(name)
         log.info(
-            "%s on %s: %d classes, %d features from layer %r; %s",
+            "%s on %s: %s classes, %d features from layer %r; %s",
             self.spec.model,
             self.device,
-            self.class_count,
+            self.class_count or "no",
             self.engine.empty_outputs.embeddings.shape[1],
             self.engine.taps.layer or self.engine.taps.head,
             preprocessing,
@@ -141,12 +146,14 @@ class Encoder(BaseEncoder):
         model_format = format_of(name)
         model = model_format.load(name, settings.weights)
         is_declared_multi_label = settings.multi_label or model.multi_label
+        declared = detector_preprocessing(model.module) or model.preprocessing
         encoder = cls(
             # A baseline keeps its own copy of a model file, so the file's folder does not matter.
             name=Path(name).name if model_format.is_file else name,
             model=model,
-            preprocessing=choose_preprocessing(model.preprocessing, model.greyscale, settings),
+            preprocessing=choose_preprocessing(declared, model.greyscale, settings),
             taps=settings.layer,
+            scores=settings.scores,
             settings=settings,
             multi_label=True if is_declared_multi_label else None,
         )
@@ -278,6 +285,18 @@ class Encoder(BaseEncoder):
         keeps_scale = self.preprocessing.resize in (0, min(self.preprocessing.size))
         if not (has_input_size and keeps_scale):
             self.spec = self.spec.model_copy(update={"resized": True})
+
+
+def _device_for(model: Model, settings: EngineSettings) -> torch.device:
+    """The device to run a model on. Raises `InputError` if it cannot run as the settings ask."""
+    device = choose_device(settings.device)
+    if not model.is_graph:
+        return device
+    if settings.engine in ("bf16", "fp16"):
+        raise InputError("an ONNX file runs in the precision that it holds; leave out --engine")
+    from monitor.encoding.graphs.runtime import usable_device
+
+    return usable_device(device, is_required=settings.device != "auto")
 
 
 def _bytes_of(record: Record) -> bytes:

@@ -1,10 +1,14 @@
-"""A loaded classifier, in the one form that every model format gives."""
+"""A loaded model, in the one form that every model format gives."""
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import torch
 from torch import nn
+
+if TYPE_CHECKING:
+    from monitor.encoding.graphs.graph import Graph
 
 
 class BatchSizes(NamedTuple):
@@ -13,17 +17,23 @@ class BatchSizes(NamedTuple):
     least: int = 1
     most: float = math.inf
 
+    def fill(self, images: torch.Tensor) -> torch.Tensor:
+        """The images, repeated if they are too few for a pass."""
+        if len(images) >= self.least:
+            return images
+        return images[torch.arange(self.least) % len(images)]
+
 
 @dataclass(frozen=True)
 class Model:
-    """A classifier in evaluation mode, with all that it declares about itself.
+    """A model in evaluation mode, with all that it declares about itself.
 
     Attributes
     ----------
     module
-        Takes a batch of normalised images, and returns a row of scores for each.
+        A torch module or an ONNX graph, which takes a batch of normalised images.
     weights_digest
-        A hash of the weights, from `monitor.encoding.weights.digest`.
+        A hash of the weights.
     preprocessing
         The fields of `Preprocessing` that the model declares, which may be none.
     batch_sizes
@@ -36,10 +46,20 @@ class Model:
         Whether it declares that its outputs are independent labels.
     """
 
-    module: nn.Module
+    module: "nn.Module | Graph"
     weights_digest: str
     preprocessing: dict[str, Any] = field(default_factory=dict)
     batch_sizes: BatchSizes = field(default_factory=BatchSizes)
     greyscale: bool = False
     classes: list[str] | None = None
     multi_label: bool = False
+
+    @property
+    def is_graph(self) -> bool:
+        return not isinstance(self.module, nn.Module)
+
+    @property
+    def n_weights(self) -> int:
+        if isinstance(self.module, nn.Module):
+            return sum(weights.numel() for weights in self.module.parameters())
+        return self.module.n_weights

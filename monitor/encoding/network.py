@@ -1,27 +1,26 @@
-"""A module with its taps: from pixels to scores, embeddings and kernel norms."""
+"""What the engine runs: a function from pixels to scores, embeddings and kernel norms."""
 
-import copy
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import torch
-from torch import nn
 
-from connectors.errors import InputError
 from monitor.data.encoder_spec import Preprocessing, Taps
 from monitor.encoding.model import BatchSizes
 from monitor.encoding.preprocess import normalise
-from monitor.encoding.taps import first_tensor
+from monitor.encoding.squashing import Squashing, is_softmax
 
-FEATURE_MAP_DIMENSIONS = 4  # images, channels, height, width
-TOKEN_DIMENSIONS = 3  # images, tokens, features
+# Takes a normalised batch, and gives a layer's output as images × rows × columns × channels.
+ReadGrids = Callable[[torch.Tensor], torch.Tensor]
 
 
 class RawOutputs(NamedTuple):
-    """What a pass gives, in float32 on the device. The scores are logits or probabilities."""
+    """What a pass gives, in float32, with a row for each image.
+
+    The scores are logits or probabilities. A model may have no columns of scores or of norms.
+    """
 
     scores: torch.Tensor
     embeddings: torch.Tensor
@@ -34,26 +33,26 @@ class RawOutputs(NamedTuple):
     def first(self, n_images: int) -> "RawOutputs":
         return RawOutputs._make(tensor[:n_images] for tensor in self)
 
+    @property
+    def result(self) -> torch.Tensor:
+        """The last thing that the pass computed: the scores, or without any the embeddings."""
+        return self.scores if self.scores.shape[1] else self.embeddings
 
-@dataclass(frozen=True)
-class Network:
-    """A module, with the normalisation of its input and the places where its features are read.
 
-    Notes
-    -----
-    One thread may call it at a time, since a module can keep state during a pass.
+@dataclass(frozen=True, kw_only=True)
+class Network(ABC):
+    """A model, with the normalisation of its input and the places where its features are read.
+
+    A subclass needs only `_forward`. `ModuleNetwork` runs torch, and `GraphNetwork` a graph.
     """
 
-    module: nn.Module
     preprocessing: Preprocessing
     batch_sizes: BatchSizes
     taps: Taps
-    dtype: torch.dtype = torch.float32
-    layout: torch.memory_format = torch.contiguous_format
 
     @torch.inference_mode()
     def __call__(self, pixels: torch.Tensor) -> RawOutputs:
-        """Run on bytes on the module's device: images × channels × height × width."""
+        """Run on bytes on the model's device: images × channels × height × width."""
         pass_size = int(min(len(pixels), self.batch_sizes.most))
         parts = []
         for part in pixels.split(pass_size):
@@ -63,79 +62,20 @@ class Network:
 
     def batch(self, pixels: torch.Tensor) -> torch.Tensor:
         """Normalise, and repeat images to fill the least batch that the model accepts."""
-        if len(pixels) < self.batch_sizes.least:
-            repeating_rows = torch.arange(self.batch_sizes.least) % len(pixels)
-            pixels = pixels[repeating_rows]
-        pixels = pixels.contiguous(memory_format=self.layout)
-        return normalise(pixels, self.preprocessing).to(self.dtype)
+        return normalise(self.batch_sizes.fill(pixels).contiguous(), self.preprocessing)
 
-    def replica(self, own_weights: bool = False) -> "Network":
-        """A copy that another thread may call. It shares the weights unless `own_weights`."""
-        shared: dict[int, Any] = {}
-        if not own_weights:
-            tensors = chain(self.module.parameters(), self.module.buffers())
-            shared = {id(tensor): tensor for tensor in tensors}
-        return replace(self, module=copy.deepcopy(self.module, memo=shared))
+    def replica(self) -> Self:
+        """A network that another thread may call at the same time."""
+        return self
 
+    def squashing(self, pixels: torch.Tensor) -> Squashing:
+        """The function that the scores end in, or None if they are logits."""
+        return "softmax" if is_softmax(self(pixels).scores) else None
+
+    def grid_reader(self, batch: torch.Tensor) -> ReadGrids:
+        """The reader for heat maps of batches like this. Raises `LookupError` if there is none."""
+        raise LookupError("the model's layers cannot be read")
+
+    @abstractmethod
     def _forward(self, batch: torch.Tensor) -> RawOutputs:
-        tapped: dict[str, torch.Tensor] = {}
-
-        def keep(name: str, value: Any) -> None:
-            tensor = first_tensor(value)
-            if tensor is not None:
-                # It is copied because a later operation may work in place.
-                tapped[name] = tensor.to(torch.float32, copy=True)
-
-        def keep_layer_output(module: nn.Module, inputs: Any, output: Any) -> None:
-            keep("layer", output)
-
-        def keep_head_input(module: nn.Module, inputs: Any) -> None:
-            keep("head", inputs)
-
-        with ExitStack() as hooks:
-            if self.taps.layer:
-                layer = self.module.get_submodule(self.taps.layer)
-                hooks.enter_context(layer.register_forward_hook(keep_layer_output))
-            if self.taps.head:
-                head = self.module.get_submodule(self.taps.head)
-                hooks.enter_context(head.register_forward_pre_hook(keep_head_input))
-            scores = first_tensor(self.module(batch))
-        if scores is None or scores.ndim > 2 or scores.shape[:1] != batch.shape[:1]:
-            raise InputError("the model must return a tensor with a row of scores per image")
-
-        embeddings, kernel_norms = _features(tapped.get("layer"), tapped.get("head"))
-        return RawOutputs(scores.reshape(len(batch), -1).float(), embeddings, kernel_norms)
-
-
-def _features(
-    layer_output: torch.Tensor | None, head_input: torch.Tensor | None
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The embeddings and the kernel norms, from whichever of the two taps the model has."""
-    if layer_output is not None and layer_output.ndim == FEATURE_MAP_DIMENSIONS:
-        return _features_of_map(layer_output, head_input)
-
-    if head_input is not None:
-        embeddings = head_input.flatten(1)
-    else:
-        assert layer_output is not None
-        if layer_output.ndim == TOKEN_DIMENSIONS:
-            embeddings = layer_output.mean(dim=1)
-        else:
-            embeddings = layer_output.flatten(1)
-    # Tokens and vectors have no kernels.
-    return embeddings, embeddings[:, :0]
-
-
-def _features_of_map(
-    feature_map: torch.Tensor, head_input: torch.Tensor | None
-) -> tuple[torch.Tensor, torch.Tensor]:
-    if head_input is None:
-        embeddings = feature_map.mean(dim=(2, 3))
-    else:
-        embeddings = head_input.flatten(1)
-        n_features = embeddings.shape[1]
-        # Some models, such as Swin, put the channels last.
-        if feature_map.shape[3] == n_features and feature_map.shape[1] != n_features:
-            feature_map = feature_map.permute(0, 3, 1, 2)
-    kernel_norms = feature_map.abs().sum(dim=(2, 3))
-    return embeddings, kernel_norms
+        """Run one normalised batch, of a size that the model accepts."""

@@ -12,24 +12,25 @@ Squashing = Literal["softmax", "sigmoid"] | None
 SUM_TOLERANCE = 1e-4
 
 
-def find_squashing(run_model: Callable[[], torch.Tensor]) -> Squashing:
-    """The function that a model ends in, or None if its scores are logits.
-
-    Logits too can lie between 0 and 1, so their range would not prove a sigmoid. It is found by
-    tracing the one pass that `run_model` makes.
-    """
-    with _SigmoidTracer() as tracer:
-        scores = run_model()
-    # The last sigmoid may have had only the last of several batches, or a padded one.
-    if tracer.last_output is not None and torch.isin(scores[-1], tracer.last_output).all():
-        return "sigmoid"
-
+def is_softmax(scores: torch.Tensor) -> bool:
+    """Whether each row holds the probabilities of several classes, of which exactly one holds."""
     in_unit_range = bool(((scores >= 0) & (scores <= 1)).all())
     sum_errors = (scores.sum(dim=1) - 1).abs()
     sums_to_one = bool((sum_errors < SUM_TOLERANCE).all())
-    if scores.shape[1] > 1 and in_unit_range and sums_to_one:
-        return "softmax"
-    return None
+    return scores.shape[1] > 1 and in_unit_range and sums_to_one
+
+
+def ends_in_sigmoid(run_model: Callable[[], torch.Tensor]) -> bool:
+    """Whether a sigmoid made the scores that `run_model` computes in torch.
+
+    Logits too can lie between 0 and 1, so their range would not prove it. The pass is traced.
+    """
+    with _SigmoidTracer() as tracer:
+        scores = run_model()
+    if tracer.last_output is None:
+        return False
+    # The last sigmoid may have had only the last of several batches, or a padded one.
+    return bool(torch.isin(scores[-1], tracer.last_output).all())
 
 
 class _SigmoidTracer(TorchFunctionMode):

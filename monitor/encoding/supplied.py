@@ -19,7 +19,7 @@ SUM_TOLERANCE = 0.05
 
 
 class SuppliedEncoder(BaseEncoder):
-    """Checks the embeddings and scores that a service sends, and makes observations of them.
+    """Checks the embeddings and any scores that a service sends, and makes observations of them.
 
     The observations have no kernel norms, and their image properties are all zero.
 
@@ -27,6 +27,7 @@ class SuppliedEncoder(BaseEncoder):
     ----------
     spec
         The reference's spec. Its `weights_digest` is the shape, as "FEATURESxCLASSES".
+        Embeddings that come without scores have 0 classes.
 
     Examples
     --------
@@ -79,7 +80,9 @@ class SuppliedEncoder(BaseEncoder):
                 usable.append(record)
                 embeddings.append(features.embedding)
         outputs = Outputs(
-            probabilities=np.array(probabilities, np.float32).reshape(-1, self.class_count),
+            probabilities=np.array(probabilities, np.float32).reshape(
+                len(usable), self.class_count
+            ),
             embeddings=np.array(embeddings, np.float32).reshape(-1, self._feature_count),
             kernel_norms=np.zeros((len(usable), 0), np.float32),
         )
@@ -105,6 +108,8 @@ class SuppliedEncoder(BaseEncoder):
 
     def _probabilities(self, features: Features) -> np.ndarray:
         scores = features.scores
+        if not len(scores):
+            return scores
         is_binary = len(scores) == 1
         are_independent = self.spec.multi_label or is_binary
         if not np.isfinite(scores).all():
@@ -122,4 +127,5 @@ class SuppliedEncoder(BaseEncoder):
 
 def _shape(features: Features) -> tuple[int, int]:
     """The numbers of features and of classes. A single score stands for two classes."""
-    return len(features.embedding), max(len(features.scores), 2)
+    n_scores = len(features.scores)
+    return len(features.embedding), 2 if n_scores == 1 else n_scores

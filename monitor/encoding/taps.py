@@ -1,69 +1,64 @@
-"""Finds where to read a model's features, by tracing one forward pass."""
+"""Finds where to read a torch module's features, by tracing one forward pass."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from connectors.errors import InputError
 from monitor.data.encoder_spec import Taps
-
-# A wider input to the head is a flattened feature map, and the map's pooled form is used instead.
-MAX_EMBEDDING = 4096
-# How many of the last layers the message for a wrong `--layer` lists.
-LAYERS_LISTED = 12
+from monitor.encoding.detectors import entry_point
+from monitor.encoding.layers import FEATURE_MAP_DIMENSIONS, Call, LayerKind, Shape, is_map
+from monitor.encoding.outputs import Output, TapRequest, choose_taps
 
 
-@dataclass(frozen=True)
-class Call:
-    """One call of a submodule. A shape is None where no tensor went in or came out."""
+class Trace(NamedTuple):
+    """One pass of a module: the calls of submodules in the order of their ends, and its outputs."""
 
-    name: str
-    has_weights: bool
-    input_shape: torch.Size | None
-    output_shape: torch.Size | None
+    calls: list[Call]
+    outputs: list[Output]
 
 
-def find_taps(module: nn.Module, batch: torch.Tensor, layer: str | None) -> Taps:
-    """Find the last feature map before the head, and the head if it reads a short vector.
+def find_taps(module: nn.Module, batch: torch.Tensor, request: TapRequest) -> Taps:
+    """Find a module's class scores, its embedding and its last feature map.
 
     Parameters
     ----------
     module
-        The classifier.
+        The model.
     batch
         An input for it.
-    layer
-        The layer that the user named, if any. It is then checked, and is the only tap.
+    request
+        The layer and the output that the user named, if any.
 
     Examples
     --------
     >>> layers = [nn.Conv2d(3, 4, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2)]
-    >>> find_taps(nn.Sequential(*layers), torch.zeros(1, 3, 8, 8), layer=None)
-    Taps(layer='0', head='3')
+    >>> find_taps(nn.Sequential(*layers), torch.zeros(1, 3, 8, 8), TapRequest())
+    Taps(layer='0', head='3', scores=0, embedding=None)
     """
-    calls = trace(module, batch)
-    if layer is not None:
-        _require_layer(layer, calls)
-        return Taps(layer=layer, head=None)
+    calls, outputs = trace(module, batch)
+    return choose_taps(outputs, lambda _: calls, tuple(batch.shape), request)
 
-    weighted = [i for i, call in enumerate(calls) if call.has_weights]
-    if not weighted:
-        raise InputError("found no layer with weights in the model; name one with --layer")
-    last_weighted = weighted[-1]
 
-    maps = [i for i in range(last_weighted) if _is_map(calls[i].output_shape)]
-    if maps:
-        last_map = maps[-1]
-        return Taps(layer=calls[last_map].name, head=_first_head(calls[last_map + 1 :]))
-    head = _first_head(calls)
-    if head:
-        return Taps(layer=None, head=head)
-    return Taps(layer=calls[last_weighted].name, head=None)
+def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    """Yield the tensors in nested tuples and mappings with their keys, any `logits` first.
+
+    >>> one = torch.ones(1)
+    >>> [name for name, _ in named_tensors([one, {"boxes": one, "logits": one, "loss": None}])]
+    ['', 'logits', 'boxes']
+    """
+    if isinstance(value, torch.Tensor):
+        yield name, value
+    elif isinstance(value, Mapping):
+        for key in sorted(value, key=lambda key: key != "logits"):
+            yield from named_tensors(value[key], str(key))
+    elif isinstance(value, tuple | list):
+        names = getattr(value, "_fields", [name] * len(value))
+        for item_name, item in zip(names, value, strict=True):
+            yield from named_tensors(item, item_name)
 
 
 def first_tensor(value: Any) -> torch.Tensor | None:
@@ -75,55 +70,59 @@ def first_tensor(value: Any) -> torch.Tensor | None:
     return value if isinstance(value, torch.Tensor) else None
 
 
-def trace(module: nn.Module, batch: torch.Tensor) -> list[Call]:
-    """List the calls of submodules in the order in which they finish."""
+def trace(module: nn.Module, batch: torch.Tensor) -> Trace:
+    """Pass a batch through a module, and record what happens."""
     calls: list[Call] = []
+    vectors_read: list[torch.Tensor] = []
 
     def record_call(name: str, child: nn.Module, inputs: Any, output: Any) -> None:
-        own_weights = list(child.parameters(recurse=False))
         call = Call(
             name=name,
-            has_weights=bool(own_weights),
+            kind=_kind_of(child),
             input_shape=_shape_of(inputs),
             output_shape=_shape_of(output),
+            depth=name.count("."),
         )
         calls.append(call)
+        first_input = first_tensor(inputs)
+        if call.kind and first_input is not None and not is_map(call.input_shape):
+            vectors_read.append(first_input.flatten())
 
     with ExitStack() as hooks, torch.inference_mode():
         for name, child in module.named_modules():
             if child is not module:
                 hooks.enter_context(child.register_forward_hook(partial(record_call, name)))
-        module(batch)
-    return calls
+        returned = entry_point(module)(batch)
+
+    has_head = _has_head(module, calls)
+    outputs = []
+    for name, values in named_tensors(returned):
+        is_read_by_layer = any(values.flatten().equal(vector) for vector in vectors_read)
+        outputs.append(Output(name, values, is_from_head=has_head and not is_read_by_layer))
+    return Trace(calls, outputs)
 
 
-def _require_layer(layer: str, calls: list[Call]) -> None:
-    names = list(dict.fromkeys(call.name for call in calls if call.output_shape))
-    if layer not in names:
-        last_names = ", ".join(names[-LAYERS_LISTED:])
-        raise InputError(f"the model runs no layer named {layer!r}; its last are {last_names}")
+def _has_head(module: nn.Module, calls: list[Call]) -> bool:
+    """Whether a module may end in a classifier's head. One without it ends in a normalisation."""
+    kinds = [call.kind for call in calls if call.kind]
+    ends_in_normalisation = kinds[-1:] == ["normalisation"]
+    # A head may be a weight of the model itself, which no call shows.
+    has_own_matrix = any(weights.ndim == 2 for weights in module.parameters(recurse=False))
+    is_declared_headless = getattr(module, "num_classes", None) == 0
+    return (has_own_matrix or not ends_in_normalisation) and not is_declared_headless
 
 
-def _first_head(calls: list[Call]) -> str | None:
-    """The name of the first layer with weights that reads a short vector."""
-    for call in calls:
-        if call.has_weights and _is_short_vector(call.input_shape):
-            return call.name
-    return None
+def _kind_of(layer: nn.Module) -> LayerKind | None:
+    own_weights = list(layer.parameters(recurse=False))
+    if not own_weights:
+        return None
+    if own_weights[0].ndim == FEATURE_MAP_DIMENSIONS:
+        return "convolution"
+    if all(weights.ndim == 1 and len(weights) > 1 for weights in own_weights):
+        return "normalisation"
+    return "linear"
 
 
-def _shape_of(value: Any) -> torch.Size | None:
+def _shape_of(value: Any) -> Shape | None:
     tensor = first_tensor(value)
-    return None if tensor is None else tensor.shape
-
-
-def _is_map(shape: torch.Size | None) -> bool:
-    """Whether a tensor has several positions of several features: a feature map, or tokens."""
-    if shape is None:
-        return False
-    long_axes = [length for length in shape[1:] if length > 1]
-    return len(long_axes) >= 2
-
-
-def _is_short_vector(shape: torch.Size | None) -> bool:
-    return shape is not None and not _is_map(shape) and shape[1:].numel() <= MAX_EMBEDDING
+    return None if tensor is None else tuple(tensor.shape)

@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn.utils import fuse_conv_bn_weights
 
 from monitor.data.encoder_spec import Precision
+from monitor.encoding.module_network import ModuleNetwork
 from monitor.encoding.network import Network, RawOutputs
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ EXACT_TOLERANCE = 5e-3
 # The same for a lower precision. This only catches overflow: the probes judge what is left.
 ROUNDING_TOLERANCE = 0.25
 
-Change = Callable[[Network], Network]
+Change = Callable[[ModuleNetwork], ModuleNetwork]
 
 
 def has_native(device: torch.device, precision: Precision) -> bool:
@@ -52,6 +53,9 @@ def tuned(
         The precision in which to compute. Most of what half precision does to embeddings comes
         from the rounded weights, so fp32 on those stands in for it on a processor that lacks it.
     """
+    if not isinstance(network, ModuleNetwork):
+        return network  # A graph's runtime does its own tuning.
+
     changes: list[tuple[Change, float]] = [
         (partial(_fold_batch_norms, pixels=pixels), EXACT_TOLERANCE),
         (_to_channels_last, EXACT_TOLERANCE),
@@ -77,22 +81,22 @@ def _agree(actual: RawOutputs, expected: RawOutputs, tolerance: float) -> bool:
     return all((new - old).norm() <= tolerance * old.norm() for new, old in pairs)
 
 
-def _cast(network: Network, precision: Precision) -> Network:
+def _cast(network: ModuleNetwork, precision: Precision) -> ModuleNetwork:
     dtype = DTYPES[precision]
     return replace(network, module=network.module.to(dtype), dtype=dtype)
 
 
-def _round_weights(network: Network, precision: Precision) -> Network:
+def _round_weights(network: ModuleNetwork, precision: Precision) -> ModuleNetwork:
     return _cast(_cast(network, precision), "fp32")
 
 
-def _to_channels_last(network: Network) -> Network:
+def _to_channels_last(network: ModuleNetwork) -> ModuleNetwork:
     module: Any = network.module
     layout = torch.channels_last
     return replace(network, module=module.to(memory_format=layout), layout=layout)
 
 
-def _fold_batch_norms(network: Network, pixels: torch.Tensor) -> Network:
+def _fold_batch_norms(network: ModuleNetwork, pixels: torch.Tensor) -> ModuleNetwork:
     module = network.module
     for convolution_name, norm_name in _foldable_pairs(network, pixels):
         convolution: Any = module.get_submodule(convolution_name)
@@ -114,7 +118,7 @@ def _fold_batch_norms(network: Network, pixels: torch.Tensor) -> Network:
     return network
 
 
-def _foldable_pairs(network: Network, pixels: torch.Tensor) -> list[tuple[str, str]]:
+def _foldable_pairs(network: ModuleNetwork, pixels: torch.Tensor) -> list[tuple[str, str]]:
     """The names of each convolution and the batch norm that reads it, if both run only once."""
     pairs: list[tuple[str, str]] = []
     convolution_outputs: list[tuple[str, torch.Tensor]] = []

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import timm
 import torch
@@ -21,7 +22,7 @@ from monitor.baseline.weights import check_weights, pinned_encoder
 from monitor.encoding.formats.registry import all_formats, format_of
 from monitor.encoding.taps import first_tensor
 from monitor.settings.inputs import EngineSettings, ModelSettings
-from tests.encoding.helpers import RECORDS, model_inputs, new_encoder, small
+from tests.encoding.helpers import RECORDS, export_onnx, model_inputs, new_encoder, small
 
 SIDE = 32
 N_CLASSES = 3
@@ -71,6 +72,16 @@ def exported_example():
     return Example(module, "saved/classifier.pt2")
 
 
+def onnx_example():
+    """Its weights are in a second file, so that retraining leaves the graph's file as it is."""
+    module = small(N_CLASSES).eval()
+    name = export_onnx(module, "saved/classifier.onnx", shape=(2, 3, SIDE, SIDE))
+    Path("saved/classifier.data").unlink(missing_ok=True)
+    external = {"save_as_external_data": True, "location": "classifier.data", "size_threshold": 64}
+    onnx.save(onnx.load(name), name, **external)
+    return Example(module, name)
+
+
 # Each function builds a model with random weights and `N_CLASSES` outputs, for images of `SIDE`
 # pixels. It saves the model in the folder "saved", and names it by relative paths.
 EXAMPLES = {
@@ -79,6 +90,7 @@ EXAMPLES = {
     "module:factory": factory_example,
     "hf:NAME": hugging_face_example,
     "a .pt2 file": exported_example,
+    "an .onnx file": onnx_example,
 }
 
 

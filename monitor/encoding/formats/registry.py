@@ -2,6 +2,8 @@
 
 import importlib
 import pkgutil
+import shlex
+import zipfile
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -52,9 +54,31 @@ def format_of(name: str) -> "ModelFormat":
     'module:factory'
     """
     model_format = find_format(name)
+    if model_format is None and _is_torchscript(name):
+        raise InputError(
+            f"{name} is TorchScript, whose layers cannot be read. Convert it, with your model's "
+            f"input size, and give --model model.onnx: {_conversion(name)}"
+        )
     if model_format is None:
         *others, last = (each.usage for each in all_formats())
         raise InputError(
             f"cannot tell what model {name!r} is; name it as {', '.join(others)} or {last}"
         )
     return model_format
+
+
+def _is_torchscript(name: str) -> bool:
+    if not zipfile.is_zipfile(name):
+        return False
+    with zipfile.ZipFile(name) as archive:
+        return any(member.endswith("/constants.pkl") for member in archive.namelist())
+
+
+def _conversion(name: str) -> str:
+    """A shell command that converts a TorchScript file to ONNX."""
+    code = (
+        "import sys, torch; "
+        'torch.onnx.export(torch.jit.load(sys.argv[1], "cpu").eval(), '
+        'torch.rand(1, 3, 224, 224), "model.onnx", dynamo=False)'
+    )
+    return shlex.join(["python", "-c", code, name])

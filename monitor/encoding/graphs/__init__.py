@@ -1,0 +1,1 @@
+"""Runs models that are ONNX graphs. Its modules need the optional extra `onnx`."""

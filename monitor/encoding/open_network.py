@@ -1,0 +1,42 @@
+"""Makes the network that suits a model."""
+
+import torch
+from torch import nn
+
+from monitor.data.encoder_spec import Preprocessing, Taps
+from monitor.encoding.model import Model
+from monitor.encoding.module_network import ModuleNetwork
+from monitor.encoding.network import Network
+from monitor.encoding.outputs import TapRequest
+
+
+def open_network(
+    model: Model, preprocessing: Preprocessing, taps: Taps | TapRequest, pixels: torch.Tensor
+) -> Network:
+    """A model's network, with a baseline's taps or with those that a trace finds.
+
+    Parameters
+    ----------
+    model
+        The model.
+    preprocessing
+        The size and the normalisation of its input.
+    taps
+        The places to read, or what the user said about them.
+    pixels
+        Two or more example images, on the device where the model is to run.
+    """
+    if isinstance(model.module, nn.Module):
+        open_as = ModuleNetwork.open
+    else:
+        # The onnx package is an optional extra.
+        from monitor.encoding.graphs.tapped import TappedGraph
+
+        open_as = TappedGraph.open
+    return open_as(
+        model.module,
+        preprocessing=preprocessing,
+        batch_sizes=model.batch_sizes,
+        taps=taps,
+        pixels=pixels,
+    )

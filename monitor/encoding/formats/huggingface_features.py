@@ -11,7 +11,9 @@ CLASSIFIER_NAME = "ForImageClassification"
 
 def is_classifier(config: Any, state: State | None) -> bool:
     """Whether a model is a classifier. Weights with a head make one of any backbone."""
-    if state and any(name.startswith("classifier.") for name in state):
+    # A segmenter's layer of this name is a convolution, whose weight is no matrix.
+    heads = (tensor for name, tensor in (state or {}).items() if "classifier" in name.split("."))
+    if any(tensor.ndim == 2 for tensor in heads):
         return True
     return not config.architectures or CLASSIFIER_NAME in config.architectures[0]
 

@@ -1,0 +1,197 @@
+"""Models as they are served: ResNet-18 as an ONNX file, and a detector that has no classes.
+
+python -m benchmarks.served DATA onnx        the scenarios, in torch and in ONNX Runtime
+python -m benchmarks.served DATA detector    the harbour's window, through DETR's backbone
+"""
+
+import argparse
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks import data, fault_data
+from benchmarks.cases import SIZE, read_cases, recording, without_labels
+from benchmarks.naming import rank
+from benchmarks.real import Outcome
+from benchmarks.report import print_table
+from benchmarks.streams import Scenario, Split, read_scenarios, split, stream
+from connectors.record import Position, Record
+from connectors.status import AntecedentStatus
+from monitor.data.observation import Batch, Observations
+from monitor.encoding.encoder import Encoder
+from monitor.faults.copies import IMAGES, encode_copies
+from monitor.faults.rehearsal import Rehearsal
+from monitor.impact.classes import Classes
+from monitor.ingest.datasets import Encoded
+from monitor.settings.inputs import ModelSettings
+from tests.replay import Replay, in_memory
+
+CACHE = data.CACHE / "served"
+DETECTOR = "hf:facebook/detr-resnet-50"
+CASE = "harbour-window"
+REFERENCE, BEFORE, DURING, SHARE = 1000, 300, 800, 0.15
+SUSPECTS = 3
+
+
+@cache
+def onnx_encoder() -> Encoder:
+    """The benchmarks' ResNet-18, exported as a user would, with its preprocessing in flags."""
+    source = Encoder.from_settings(data.MODEL, ModelSettings(engine="fp32", decoder="pillow"))
+    path = CACHE / "resnet18.onnx"
+    if not path.exists():
+        example = torch.zeros(2, 3, *source.preprocessing.size)
+        free_batch = ({0: torch.export.Dim("batch")},)
+        module = source.model.module
+        torch.onnx.export(module, (example,), path, dynamic_shapes=free_batch, verbose=False)
+    flags = source.preprocessing.model_dump(exclude={"size"})
+    return Encoder.from_settings(str(path), ModelSettings(decoder="pillow", **flags))
+
+
+@cache
+def detector_encoder() -> Encoder:
+    settings = ModelSettings(size=[SIZE], engine="fp32", decoder="pillow")
+    return Encoder.from_settings(DETECTOR, settings)
+
+
+ENCODERS = {"onnx": onnx_encoder, "detector": detector_encoder}
+
+
+def encoded(
+    model: str, folder: Path, images: Observations, transform: str | None = None
+) -> Observations:
+    """Some images of a data set, as another model sees them. Only those not cached are encoded."""
+    path = CACHE / f"{model} {folder.name} {transform or 'original'}.safetensors"
+    parts = [Encoded.load(path).batch] if path.exists() else []
+    known = set(parts[0].observations.ids) if parts else set()
+    records = [record for record in _records(folder, images) if record.id not in known]
+    if records:
+        encoder = ENCODERS[model]()
+        if transform:
+            records = [data.altered(record, transform) for record in records]
+        parts += [batch for _, batch in encoder.batches(records)]
+        Encoded(Batch.concatenate(parts), encoder.spec).save(path)
+
+    cached = Batch.concatenate(parts).observations
+    row_of = {image_id: row for row, image_id in enumerate(cached.ids)}
+    found = cached[np.array([row_of[image_id] for image_id in images.ids])]
+    columns = ("embeddings", "kernel_norms", "probabilities", "properties")
+    return replace(images, **{name: getattr(found, name) for name in columns})
+
+
+def copies(model: str, folder: Path, reference: Observations) -> list[Observations]:
+    """The spoiled copies on which `fit` would rehearse faults, as another model sees them."""
+    spoiled = []
+    for record in _records(folder, reference.sample(IMAGES)):
+        name = f"{model} {folder.name} {fault_data.CATALOGUE} copies of {record.id}"
+        path = CACHE / f"{name}.safetensors"
+        if not path.exists():
+            encoder = ENCODERS[model]()
+            (images,) = encode_copies([record], encoder)
+            Encoded(Batch(images), encoder.spec).save(path)
+        spoiled.append(Encoded.load(path).batch.observations)
+    return spoiled
+
+
+def _records(folder: Path, images: Observations) -> list[Record]:
+    return [
+        Record(Position("", 0, offset), id=name, image=folder / "images" / name, label=label)
+        for offset, (name, label) in enumerate(zip(images.ids, images.labels, strict=True))
+    ]
+
+
+def small_split(scenario: Scenario) -> Split:
+    """A scenario's images. The clean ones are chosen by digest, so scenarios share most."""
+    parts = split(scenario, seed=0, reference=0)
+    clean = parts.clean[np.argsort(parts.clean.digests)]
+    n_drifted = round(SHARE * DURING)
+    end = REFERENCE + BEFORE + DURING - n_drifted
+    return Split(parts.head, clean[:REFERENCE], clean[REFERENCE:end], parts.drifted[:n_drifted])
+
+
+def suspects(
+    parts: Split, rehearsal: Rehearsal
+) -> tuple[list[tuple[int, str]], Sequence[AntecedentStatus]]:
+    """When each incident opened and its verdict, and the first incident's suspects."""
+    images, _, _ = stream(parts, 0, SHARE, BEFORE, DURING, after=0)
+    baseline = in_memory(parts.reference, parts.head.classes_, rehearsal=rehearsal)
+    incidents = Replay(baseline).update(images).incidents
+    opened = [(incident.detected_at, incident.verdict) for incident in incidents]
+    return opened, incidents[0].antecedents[:SUSPECTS] if incidents else ()
+
+
+def onnx_row(scenario: Scenario) -> list[object]:
+    """Both runtimes get the same images, and the same linear head on their embeddings."""
+    folder = scenario.folder
+    in_torch = small_split(scenario)
+    head = in_torch.head
+    classify: Callable[[Observations], Observations] = partial(fault_data.classified, head=head)
+    transform = scenario.drifted if scenario.kind == "transform" else None
+    in_onnx = Split(
+        head,
+        reference=classify(encoded("onnx", folder, in_torch.reference)),
+        clean=classify(encoded("onnx", folder, in_torch.clean)),
+        drifted=classify(encoded("onnx", folder, in_torch.drifted, transform)),
+    )
+    spoiled = [classify(images) for images in copies("onnx", folder, in_onnx.reference)]
+    rehearsal = Rehearsal.fit(spoiled, in_onnx.reference, Classes(list(head.classes_)).numbers)
+    opened, named = suspects(in_onnx, rehearsal)
+    torch_rehearsal = fault_data.rehearsal(folder, in_torch.reference, head)
+    torch_opened, torch_named = suspects(in_torch, torch_rehearsal)
+
+    gap = np.abs(in_onnx.drifted.probabilities - in_torch.drifted.probabilities).max()
+    texts = [suspect.text for suspect in named]
+    return [
+        scenario.name,
+        torch_named[0].text if torch_named else "–",
+        texts[0] if texts else "–",
+        f"{rank(scenario.cause, named):.0f}".replace("inf", "–"),
+        "yes" if texts == [suspect.text for suspect in torch_named] else "**no**",
+        "yes" if opened == torch_opened else "**no**",
+        f"{gap:.0e}",
+    ]
+
+
+def detector_row(folder: Path) -> list[object]:
+    (case,) = (case for case in read_cases(folder) if case.name == CASE)
+    recorded = recording(case.folder)
+    rows = recorded.rows(case.watched)
+    reference = encoded("detector", case.folder, without_labels(recorded.reference(case.reference)))
+    images = encoded("detector", case.folder, without_labels(recorded.observations[rows]))
+    spoiled = copies("detector", case.folder, reference)
+    rehearsal = Rehearsal.fit(spoiled, reference, Classes([]).numbers)
+
+    replay = Replay(in_memory(reference, classes=[], rehearsal=rehearsal))
+    middle = int(np.searchsorted(rows, case.open_at, side="right"))
+    shown = replay.update(images[:middle], finish=False).open_incidents
+    outcome = Outcome(case, rows, replay.update(images[middle:]).incidents, shown)
+    return [
+        case.name,
+        "yes" if outcome.holds else "**no**",
+        ", ".join(map(outcome.span, outcome.pages)) or "none",
+        len(outcome.incidents) - len(outcome.pages),
+        outcome.first_suspect,
+        outcome.verdict,
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds scenarios.csv and streams/")
+    parser.add_argument("model", choices=ENCODERS)
+    options = parser.parse_args()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    if options.model == "onnx":
+        header = ["scenario", "first suspect in torch", "in ONNX", "rank of the cause"]
+        header += ["same top 3", "same opening and verdict", "gap in probability"]
+        print_table(header, map(onnx_row, read_scenarios(options.data)))
+    else:
+        header = ["case", "holds", "pages, by row", "info incidents", "first suspect", "verdict"]
+        print_table(header, [detector_row(options.data)])
+
+
+if __name__ == "__main__":
+    main()

@@ -94,6 +94,9 @@ def backbone_end(calls: list[Call], batch_shape: Shape) -> str | None:
     # A neck scales the backbone's map up by two or more, and leaves it as wide.
     size_limit = 2 * _size(widest)
     ends = [call for call in widths if widths[call] == widths[widest] and _size(call) < size_limit]
+    # A grid shows places, and tokens do not. But a transformer's first layer has learned little.
+    if widest != stages[0]:
+        ends = [call for call in ends if _rank(call) == _rank(widest)]
     return ends[-1].name
 
 
@@ -150,6 +153,10 @@ def _as_grid(name: str, shape: Shape | None, batch_shape: Shape) -> Grid | None:
         if has_proportions and min(rows, columns) > 1:
             return Grid(name, min(rows, columns), has_channels_last)
     return None
+
+
+def _rank(call: Call) -> int:
+    return len(call.output_shape or ())
 
 
 def _size(call: Call) -> int:

@@ -189,6 +189,12 @@ def test_a_torchvision_detector_gives_the_features_that_it_computes_in_service()
     np.testing.assert_allclose(actual, in_service[0].mean(dim=(2, 3)), atol=1e-5)
 
 
+def test_the_boxes_of_an_exported_detector_are_no_embedding(tmp_path):
+    name = export_onnx(seeded(faster_rcnn), tmp_path / "model.onnx", (1, 3, 64, 64), free=())
+    observations = observe(new_encoder(name, size=None))
+    assert (observations.has_classes, observations.embeddings.shape) == (False, (len(RECORDS), 8))
+
+
 @pytest.mark.parametrize(
     ("architecture", "n_features"),
     [("ssdlite320_mobilenet_v3_large", 672), ("lraspp_mobilenet_v3_large", 960)],
@@ -252,6 +258,22 @@ def test_hugging_faces_models_without_classes_are_read_and_pinned(tmp_path, buil
     for each in (encoder, reloaded(encoder, name, tmp_path)):
         actual = observe(each).embeddings
         np.testing.assert_allclose(actual, features(model_inputs(encoder)), atol=1e-4)
+
+
+def test_a_hugging_face_detector_sees_the_whole_image(tmp_path):
+    processor = transformers.DetrImageProcessor(size={"shortest_edge": 32, "longest_edge": 64})
+    for part in (detr()[0], processor):
+        part.save_pretrained(tmp_path)
+    preprocessing = new_encoder(f"hf:{tmp_path}", size=None).preprocessing
+    assert (preprocessing.size, preprocessing.resize) == ((32, 32), 0)
+
+
+def test_a_segformer_has_heat_maps(tmp_path):
+    sizes = {"hidden_sizes": [8, 8, 8, 16], "depths": [1] * 4, "num_attention_heads": [1] * 4}
+    config = transformers.SegformerConfig(decoder_hidden_size=8, **sizes)
+    transformers.SegformerForSemanticSegmentation(config).save_pretrained(tmp_path)
+    (feature_map,) = new_encoder(f"hf:{tmp_path}", size=[160]).feature_mapper()(IMAGES[:1])
+    assert feature_map.cells.shape[:2] == (10, 10)
 
 
 def test_a_hugging_face_model_of_text_is_refused(tmp_path):

@@ -121,6 +121,11 @@ class Graph:
         """The node that computes each tensor."""
         return {name: node for node in self.proto.graph.node for name in node.output if name}
 
+    @cached_property
+    def operators(self) -> set[str]:
+        """The kinds of node that the graph has."""
+        return {node.op_type for node in _nodes(self.proto.graph)}
+
     def digest(self) -> str:
         """A hash of the graph's file and of its files of weights."""
         hasher = hashlib.sha256()
@@ -193,11 +198,18 @@ def _weights_folder(path: Path, names: list[str]) -> Path:
     )
 
 
+def _nodes(graph: onnx.GraphProto) -> Iterator[NodeProto]:
+    """Yield a graph's nodes, with those in its branches and loops."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from _nodes(attribute.g)
+
+
 def _tensors(graph: onnx.GraphProto) -> Iterator[TensorProto]:
     yield from graph.initializer
-    for node in graph.node:
+    for node in _nodes(graph):
         for attribute in node.attribute:
+            yield from attribute.g.initializer
             if attribute.HasField("t"):
                 yield attribute.t
-            if attribute.HasField("g"):
-                yield from _tensors(attribute.g)

@@ -104,7 +104,7 @@ def _trace(
         return GraphTrace.of(graph, batch.numpy())
 
     # Dynamic quantisation scales a whole batch alike, so one image would change another's outputs.
-    mixes_images = any(node.op_type == "DynamicQuantizeLinear" for node in graph.proto.graph.node)
+    mixes_images = "DynamicQuantizeLinear" in graph.operators
     if batch_sizes.least == batch_sizes.most:
         return trace_of(pixels[:1]), batch_sizes
     if not mixes_images:
@@ -121,7 +121,9 @@ def _find_taps(trace: GraphTrace, request: TapRequest) -> Taps:
         return trace.calls(list(trace.shapes) if position is None else [names[position]])
 
     names = trace.output_names
-    return choose_taps(trace.outputs(), calls_before, trace.batch_shape, request)
+    # A detector that selects its boxes returns a row for each box, whatever its outputs' names.
+    outputs = [] if "NonMaxSuppression" in trace.graph.operators else trace.outputs()
+    return choose_taps(outputs, calls_before, trace.batch_shape, request)
 
 
 def _with_features(trace: GraphTrace, taps: Taps) -> bytes:

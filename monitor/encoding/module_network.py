@@ -50,7 +50,6 @@ class ModuleNetwork(Network):
     def open(
         cls,
         module: nn.Module,
-        *,
         preprocessing: Preprocessing,
         batch_sizes: BatchSizes,
         taps: Taps | TapRequest,

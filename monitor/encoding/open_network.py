@@ -26,17 +26,10 @@ def open_network(
     pixels
         Two or more example images, on the device where the model is to run.
     """
-    if isinstance(model.module, nn.Module):
-        open_as = ModuleNetwork.open
-    else:
-        # The onnx package is an optional extra.
-        from monitor.encoding.graphs.tapped import TappedGraph
+    module = model.module
+    if isinstance(module, nn.Module):
+        return ModuleNetwork.open(module, preprocessing, model.batch_sizes, taps, pixels)
+    # The onnx package is an optional extra.
+    from monitor.encoding.graphs.tapped import TappedGraph
 
-        open_as = TappedGraph.open
-    return open_as(
-        model.module,
-        preprocessing=preprocessing,
-        batch_sizes=model.batch_sizes,
-        taps=taps,
-        pixels=pixels,
-    )
+    return TappedGraph.open(module, preprocessing, model.batch_sizes, taps, pixels)

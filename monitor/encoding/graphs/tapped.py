@@ -41,7 +41,6 @@ class TappedGraph(GraphNetwork):
     def open(
         cls,
         graph: Graph,
-        *,
         preprocessing: Preprocessing,
         batch_sizes: BatchSizes,
         taps: Taps | TapRequest,

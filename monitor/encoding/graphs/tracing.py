@@ -138,7 +138,7 @@ def _computed_from_image(graph: Graph) -> list[str]:
     image = graph.image_input.name
     from_pixels = {image}
     from_others = {value.name for value in fed_inputs(graph.proto.graph)} - from_pixels
-    tensors = []
+    tensors: list[str] = []
     for node in graph.proto.graph.node:
         inputs = set(inputs_of(node))
         if inputs & from_others:

@@ -42,7 +42,7 @@ def observations(folder: Path, target: str, transform: str | None = None) -> Obs
         (table,) = folder.glob("*.csv")
         records = read_folder(folder / "images", read_table(table, target))
         if transform:
-            records = [_alter(r, transform) for r in records[:: len(records) // ALTERED]]
+            records = [altered(r, transform) for r in records[:: len(records) // ALTERED]]
         encoder = Encoder.from_settings(MODEL, ModelSettings(engine="fp32", decoder="pillow"))
         batches = [batch for _, batch in Images(records, len(records)).encode(encoder)]
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -50,8 +50,8 @@ def observations(folder: Path, target: str, transform: str | None = None) -> Obs
     return Encoded.load(path).batch.observations
 
 
-def _alter(record: Record, transform: str) -> Record:
-    altered = io.BytesIO()
+def altered(record: Record, transform: str) -> Record:
+    file = io.BytesIO()
     image = Image.open(io.BytesIO(record.read())).convert("RGB")
-    TRANSFORMS[transform](image).save(altered, "PNG")
-    return replace(record, image=altered.getvalue())
+    TRANSFORMS[transform](image).save(file, "PNG")
+    return replace(record, image=file.getvalue())

@@ -56,7 +56,7 @@ class Features:
     embedding
         A flat vector.
     scores
-        One score for each class.
+        One score for each class, or none at all.
     are_logits
         Whether the scores are logits. Otherwise they are probabilities.
     """

@@ -316,6 +316,8 @@ class Status:
     ----------
     baseline, model
         The baseline's version, and the name of its model.
+    has_classes
+        Whether the model gives class scores. If it does not, no incident has an impact.
     state
         The detector's phase: "normal", "suspect" or "open".
     images
@@ -375,6 +377,7 @@ class Status:
     sampled_out: int = 0
     other_model: int = 0
     opened: int = 0
+    has_classes: bool = True
 
     @property
     def open_incidents(self) -> list[IncidentStatus]:

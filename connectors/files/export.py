@@ -38,7 +38,7 @@ class DriftedImage:
     score
         How surely it has drifted. Higher is surer.
     predicted, confidence
-        The model's class for it, and that class's probability.
+        The model's class for it, and that class's probability, or None if it has no classes.
     label
         Its true class, if that is known.
     rule
@@ -49,8 +49,8 @@ class DriftedImage:
 
     id: str
     score: float
-    predicted: str
-    confidence: float
+    predicted: str | None
+    confidence: float | None
     label: str | None
     rule: str | None
     incident: str
@@ -82,7 +82,7 @@ def _cells(image: DriftedImage) -> dict[str, str]:
         "id": image.id,
         "score": f"{image.score:.4f}",
         "predicted": image.predicted,
-        "confidence": f"{image.confidence:.4f}",
+        "confidence": None if image.confidence is None else f"{image.confidence:.4f}",
         "label": image.label,
         "rule": image.rule,
         "incident": image.incident,

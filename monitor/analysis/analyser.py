@@ -133,7 +133,7 @@ class Analyser:
         self._impact = ImpactTracker(reference.original, classes, retention.labels, watched)
         self._drifted_images = DriftedImages(classes.names, retention.drifted_images)
         self._surrogate: SurrogateMonitor | None = None
-        if baseline.rules:
+        if baseline.rules and baseline.rules.rulebooks:
             images = rule_images(reference)
             self._surrogate = SurrogateMonitor(baseline.rules, images, classes.names)
         self._model_rulebook: ModelRulebookStatus | None = None

@@ -43,6 +43,7 @@ class StreamStatus:
         self.status = Status(
             baseline=baseline.version,
             model=baseline.manifest.encoder.model,
+            has_classes=bool(baseline.manifest.classes),
             state=detector.phase,
             images=0,
             skipped=0,

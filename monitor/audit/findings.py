@@ -55,7 +55,7 @@ def audit(samples: Samples, classes: Sequence[str], settings: AuditSettings) -> 
     findings["model_accuracy"] = _model_accuracies(samples, classes)
 
     labels = set(samples.audited.labels) - {None}
-    if labels and not findings["model_accuracy"] and not findings["zero_shot"]:
+    if labels and classes and not findings["model_accuracy"] and not findings["zero_shot"]:
         log.warning(
             "no accuracy is shown, because labels such as %r are not the baseline's classes; "
             "name those with `fit --classes`",

@@ -15,6 +15,10 @@ log = logging.getLogger(__name__)
 
 # The most unusual stretches that get a warning each.
 MAX_WARNINGS = 3
+WITHOUT_CLASSES = (
+    "The model gives no class scores, so driftwhy will watch its features alone.\n"
+    "Predictions, confidence, accuracy and the model's rulebook are left out."
+)
 
 
 def unusual_stretches(reference: Reference, calibration: Calibration) -> list[np.ndarray]:

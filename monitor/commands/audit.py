@@ -24,10 +24,13 @@ def main(settings: AuditSettings) -> int:
     baseline = Baseline.load(settings.baseline)
     if settings.report and not settings.report.parent.is_dir():
         raise InputError(f"--report: there is no folder {settings.report.parent}; create it first")
+    has_classes = bool(baseline.manifest.classes)
+    if not has_classes:
+        settings = _drift_rulebook_only(settings)
     settings = _with_defaults(settings, baseline)
     attributes = _class_attributes(settings, baseline)
     findings = _rulebook_findings(settings, baseline, attributes)
-    if baseline.rehearsal:
+    if baseline.rehearsal and has_classes:
         findings["faults"] = [asdict(form) for form in baseline.rehearsal.most_harmful_first]
 
     if settings.report:
@@ -46,12 +49,23 @@ def _rulebook_findings(
     """The audit of the heads and the rulebooks, or nothing if there are only faults to show."""
     reference = rule_images(baseline.reference)
     could_be_annotated = settings.has_source or attributes or any(reference.concepts)
-    if baseline.rehearsal and not could_be_annotated:
+    if baseline.rehearsal and baseline.manifest.classes and not could_be_annotated:
         log.warning("only the rehearsed faults are shown, because %s", NEEDS_ANNOTATIONS)
         return {}
     images = _observe(settings, baseline) if settings.has_source else None
     samples = choose_samples(reference, images, attributes, settings.drifted)
     return audit(samples, baseline.manifest.classes, settings)
+
+
+def _drift_rulebook_only(settings: AuditSettings) -> AuditSettings:
+    """The settings for a model without classes, whose predictions no rulebook can mimic."""
+    if not settings.drifted or settings.rulebook == "model":
+        raise InputError(
+            "the model has no classes, so only a drift can be audited; give IMAGES and a --table "
+            "with --drifted COLUMN, and leave out --rulebook"
+        )
+    log.warning("the model has no classes, so its rulebook, accuracy and faults are left out")
+    return settings.model_copy(update={"rulebook": "drift"})
 
 
 def _with_defaults(settings: AuditSettings, baseline: Baseline) -> AuditSettings:

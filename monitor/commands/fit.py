@@ -20,6 +20,7 @@ from monitor.baseline.baseline import (
     write_rules,
 )
 from monitor.baseline.expectations import (
+    WITHOUT_CLASSES,
     describe_reference,
     warn_of_implausible_labels,
     warn_of_weaknesses,
@@ -157,6 +158,11 @@ def _class_names(encoder: BaseEncoder, settings: FitSettings) -> list[str]:
     """The user's names for the classes, else the model's, else their numbers."""
     numbers = [str(number) for number in range(encoder.class_count)]
     classes = settings.classes or encoder.classes or numbers
+    if classes and not encoder.class_count:
+        raise InputError(
+            "found no class scores in the model's output; leave out --classes, or name the output "
+            "with --scores"
+        )
     if len(classes) != encoder.class_count:
         raise InputError(
             f"--classes has {len(classes)} names for the model's {encoder.class_count} classes"
@@ -303,6 +309,8 @@ def _print_summary(baseline: Baseline, encoded: _EncodedReference, n_thumbnails:
         f"Wrote the baseline {baseline.folder}: {len(images)} images, {encoded.n_skipped} "
         f"skipped, {len(columns)} concept columns."
     )
+    if not baseline.manifest.classes:
+        print(WITHOUT_CLASSES)
     if encoded.n_copies:
         print(f"It leaves out {encoded.n_copies} more images that are byte-identical to others.")
     if encoded.spec.taps:

@@ -55,7 +55,7 @@ class Preprocessing(BaseModel):
 
 
 class Taps(BaseModel):
-    """The names of the modules that are read during the forward pass.
+    """The places that are read during the forward pass. In a graph, a node is named by its output.
 
     Attributes
     ----------
@@ -63,12 +63,18 @@ class Taps(BaseModel):
         The module whose output gives the kernel norms.
     head
         The module whose input is the embedding. If it is None, the layer's pooled output is.
+    scores
+        The position of the class scores among the model's outputs, or None if it has none.
+    embedding
+        The position of the embedding among them, if a model without scores returns one.
     """
 
     model_config = ConfigDict(frozen=True)
 
     layer: str | None
     head: str | None
+    scores: int | None = 0
+    embedding: int | None = None
 
 
 def _without_format_1_prefix(engine: object) -> str:

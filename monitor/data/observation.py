@@ -50,7 +50,7 @@ class Observations:
     kernel_norms
         The norm of each channel of the model's feature map.
     probabilities
-        The model's probability of each class.
+        The model's probability of each class. It has no columns if the model has no classes.
     properties
         The measurements of the pixels, in the order of `PROPERTIES`.
     labels
@@ -109,6 +109,11 @@ class Observations:
         """Return the rows, in order, that are not byte-identical to an earlier one."""
         _, first_rows = np.unique(self.digests, return_index=True)
         return np.sort(first_rows)
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the model gives class scores. A detector or an embedding model gives none."""
+        return self.probabilities.shape[1] > 0
 
     @property
     def has_lens(self) -> np.ndarray:

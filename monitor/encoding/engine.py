@@ -3,7 +3,6 @@
 import logging
 import math
 from contextlib import suppress
-from dataclasses import replace
 from queue import SimpleQueue
 
 import numpy as np
@@ -14,9 +13,9 @@ from monitor.data.encoder_spec import Precision, Preprocessing, Taps
 from monitor.encoding.base import Outputs
 from monitor.encoding.model import Model
 from monitor.encoding.network import Network, RawOutputs
+from monitor.encoding.open_network import open_network
+from monitor.encoding.outputs import TapRequest
 from monitor.encoding.preprocess import upload
-from monitor.encoding.squashing import find_squashing
-from monitor.encoding.taps import find_taps
 from monitor.encoding.tuning import tuned
 
 log = logging.getLogger(__name__)
@@ -46,7 +45,7 @@ class Engine:
     preprocessing
         The size and the normalisation of its input.
     taps
-        The modules to read, or the name of just the layer, or None to find both.
+        The places to read, or what the user said about them.
     device
         Where it runs.
     multi_label
@@ -69,7 +68,7 @@ class Engine:
         *,
         model: Model,
         preprocessing: Preprocessing,
-        taps: Taps | str | None,
+        taps: Taps | TapRequest,
         device: torch.device,
         multi_label: bool | None,
     ) -> None:
@@ -78,18 +77,11 @@ class Engine:
         self._max_pass_size = math.inf
         self._idle_networks: SimpleQueue[Network] = SimpleQueue()
 
-        untapped = Network(
-            module=model.module.to(device),
-            preprocessing=preprocessing,
-            batch_sizes=model.batch_sizes,
-            taps=Taps(layer=None, head=None),
-        )
         try:
-            self.taps = _resolve_taps(untapped, self._examples[:1], taps)
-            self._untuned = replace(untapped, taps=self.taps)
-            scores = self._untuned(self._examples[:2]).scores
-            scores_in_other_batch = self._untuned(self._examples[::2]).scores
-            self._squashing = find_squashing(lambda: self._untuned(self._examples[:2]).scores)
+            self._untuned = open_network(model, preprocessing, taps, self._examples)
+            raw = self._untuned(self._examples[:2])
+            raw_of_other_batch = self._untuned(self._examples[::2])
+            self._squashing = self._untuned.squashing(self._examples[:2])
         except (RuntimeError, AssertionError, ValueError, TypeError) as error:
             height, width = preprocessing.size
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
@@ -97,11 +89,12 @@ class Engine:
                 f"the model fails on {preprocessing.channels}×{height}×{width} images; check "
                 f"--size and --mean: {cause}"
             ) from None
-        _check_scores(scores, scores_in_other_batch)
+        _check_scores(raw.result, raw_of_other_batch.result)
+        self.taps = self._untuned.taps
 
         if multi_label is None:
             multi_label = self._squashing == "sigmoid"
-        self.multi_label = multi_label and scores.shape[1] > 1
+        self.multi_label = multi_label and raw.scores.shape[1] > 1
         if self.multi_label and self._squashing == "softmax":
             raise InputError("the model ends in a softmax; leave out --multi-label")
 
@@ -162,16 +155,6 @@ def _example_pixels(preprocessing: Preprocessing, device: torch.device) -> torch
     noise = np.random.default_rng(0).integers(256, size=shape).astype(np.uint8)
     dimming = np.array([1, 2, 8], dtype=np.uint8).reshape(3, 1, 1, 1)
     return upload(noise // dimming, device)
-
-
-def _resolve_taps(network: Network, pixels: torch.Tensor, taps: Taps | str | None) -> Taps:
-    if not isinstance(taps, Taps):
-        return find_taps(network.module, network.batch(pixels), layer=taps)
-    modules = dict(network.module.named_modules())
-    for name in (taps.layer, taps.head):
-        if name is not None and name not in modules:
-            raise InputError(f"the model no longer has the layer {name}; run `driftwhy fit` again")
-    return taps
 
 
 def _check_scores(scores: torch.Tensor, scores_in_other_batch: torch.Tensor) -> None:

@@ -166,7 +166,11 @@ def _symptoms(table: ConceptTable, fault: FoundFault, is_drifted: np.ndarray) ->
 
 
 def _detail(match: Match) -> str:
-    rehearsed = f"When this fault was rehearsed, it changed {match.changed:.0%} of the predictions"
+    rehearsed = "The images are like those on which this fault was rehearsed"
+    if match.changed is not None:
+        rehearsed = (
+            f"When this fault was rehearsed, it changed {match.changed:.0%} of the predictions"
+        )
     if not match.is_alike:
         detail = "The images are only partly like those on which this fault was rehearsed."
     elif match.accuracy_loss is None:

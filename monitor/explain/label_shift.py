@@ -34,6 +34,8 @@ class LabelShift:
         The result is None if no class has risen, or if the reference has too few images of a class
         that has.
         """
+        if not reference.shape[1]:
+            return None
         moves = class_moves(window, reference)
         risen = np.flatnonzero(moves > 0)
         is_predicted = reference.argmax(axis=1)[:, None] == np.arange(len(moves))
@@ -105,4 +107,6 @@ def class_moves(window: np.ndarray, reference: np.ndarray) -> np.ndarray:
 def _class_mix(probabilities: np.ndarray) -> np.ndarray:
     """Each class's share of the predictions."""
     n_images, n_classes = probabilities.shape
+    if not n_classes:
+        return np.zeros(0)
     return np.bincount(probabilities.argmax(axis=1), minlength=n_classes) / n_images

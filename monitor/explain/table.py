@@ -180,6 +180,8 @@ def _prediction_concepts(window: Observations, classes: Sequence[str]) -> Concep
 
     The class narrows a rule, as when earrings are new only on those who are taken for men.
     """
+    if not window.has_classes:
+        return ConceptGroup("prediction", (), lambda observations: observations.probabilities)
     numbers, counts = np.unique(window.probabilities.argmax(axis=1), return_counts=True)
     common = numbers[counts >= counts.sum() / 100]
 

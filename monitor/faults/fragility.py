@@ -12,6 +12,8 @@ def describe_fragility(rehearsal: Rehearsal) -> str:
     for form in rehearsal.most_harmful_first:
         worst.setdefault(form.fault, form)
     opening = f"{len(worst)} faults were rehearsed on {rehearsal.n_images} of the images."
+    if rehearsal.forms[0].changed is None:
+        return f"{opening} They can be named, but their harm cannot be measured without classes."
     shown = [form for form in worst.values() if form.changed][:SHOWN]
     if not shown:
         return f"{opening} None of them changed a prediction."

@@ -63,9 +63,10 @@ class Match:
         return self.is_alike or (has_its_properties and self.likeness >= MIN_CANDIDATE_LIKENESS)
 
     @property
-    def changed(self) -> float:
+    def changed(self) -> float | None:
         """The share of predictions that the fault changed in the rehearsal, at this strength."""
-        return float(np.average([form.changed for form in self.forms], weights=self.weights))
+        shares = [form.changed for form in self.forms if form.changed is not None]
+        return float(np.average(shares, weights=self.weights)) if shares else None
 
     @property
     def accuracy_loss(self) -> float | None:

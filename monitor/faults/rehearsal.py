@@ -24,20 +24,20 @@ class RehearsedForm:
     fault, form
         Their names.
     changed
-        The share of the rehearsed images whose predicted class it changed.
+        The share of the rehearsed images whose predicted class it changed, or None without classes.
     accuracy_loss
         The fall in accuracy on images that have it, or None if the labels are too few or wrong.
     """
 
     fault: str
     form: str
-    changed: float
+    changed: float | None
     accuracy_loss: float | None
 
     @property
     def harm(self) -> float:
         """The loss of accuracy if that is known, and else the share of changed predictions."""
-        return self.changed if self.accuracy_loss is None else self.accuracy_loss
+        return (self.changed or 0) if self.accuracy_loss is None else self.accuracy_loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +95,8 @@ class Rehearsal:
 def _effects(
     copies: Sequence[Observations], reference: Observations, class_numbers: ClassNumbers
 ) -> list[RehearsedForm]:
+    if not reference.has_classes:
+        return [RehearsedForm(fault.name, form, None, None) for fault, form in FORMS]
     labels = class_numbers(reference.labels)
     rehearsed_labels = class_numbers(np.array([images.labels[0] for images in copies], object))
     is_labelled = labels >= 0

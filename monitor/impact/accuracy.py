@@ -46,6 +46,9 @@ class AccuracyEstimator:
     def __init__(self, reference: Observations, classes: Classes) -> None:
         self._classes = classes
         self.is_correct: np.ndarray | None = None
+        self.pairs: Counter[tuple[int, int]] = Counter()
+        if not reference.has_classes:
+            return
         labels = classes.numbers(reference.labels)
         is_labelled = labels != UNKNOWN
         predictions = reference.probabilities.argmax(axis=1)[is_labelled].tolist()

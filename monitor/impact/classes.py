@@ -43,7 +43,7 @@ class Classes:
     @property
     def listed(self) -> str:
         """The first few names, for a message."""
-        return ", ".join(self.names[:MAX_LISTED])
+        return ", ".join(self.names[:MAX_LISTED]) or "the model has none"
 
     def number(self, label: str | None) -> int:
         """The number of the model's output that a label means, or `UNKNOWN`."""

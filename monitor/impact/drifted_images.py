@@ -74,8 +74,10 @@ class DriftedImages:
             yield DriftedImage(
                 id=images.ids[row],
                 score=float(explanation.probabilities[row]),
-                predicted=self._classes[images.probabilities[row].argmax()],
-                confidence=float(images.probabilities[row].max()),
+                predicted=self._classes[images.probabilities[row].argmax()]
+                if self._classes
+                else None,
+                confidence=float(images.probabilities[row].max()) if self._classes else None,
                 label=images.labels[row],
                 rule=first_rules.get(images.digests[row]),
                 incident=window.incident.id,

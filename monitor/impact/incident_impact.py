@@ -11,6 +11,7 @@ from monitor.impact.severity import (
     Judgement,
     Signs,
     accuracy_interval,
+    judge_by_signs,
     judge_severity,
 )
 
@@ -60,12 +61,12 @@ class IncidentImpact:
     def judge(self) -> None:
         """Raise the severity if the impact calls for it, and lower it if labels do."""
         impact = self.of_part(STREAM)
-        if not self.judged or not impact or not self.signs:
+        if not self.judged or not self.signs:
             return
-        judgement = judge_severity(impact, self.signs)
+        judgement = judge_severity(impact, self.signs) if impact else judge_by_signs(self.signs)
         level = SEVERITIES.index(judgement.severity)
         present = SEVERITIES.index(self.severities[-1]) if self.severities else -1
-        if level < present and not self._may_fall(judgement, impact):
+        if level < present and not (impact and self._may_fall(judgement, impact)):
             return
         has_same_evidence = self.judgement and self.judgement.evidence == judgement.evidence
         if level == present and has_same_evidence:

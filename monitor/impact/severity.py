@@ -124,13 +124,18 @@ def _without_labels(impact: Impact, signs: Signs) -> Judgement:
             "accuracy over all images."
         )
         return Judgement(harmful, "fault", reason)
+    by_signs = judge_by_signs(signs)
+    fall = _estimated_fall(impact, signs)
+    if fall and by_signs.severity != "critical":
+        return Judgement(harmful, "estimate", fall)
+    return by_signs
+
+
+def judge_by_signs(signs: Signs) -> Judgement:
+    """The severity without predictions, which is all that a model without classes allows."""
     if signs.kind == "new" and signs.outlier_share > 1 / 2:
         reason = f"{signs.outlier_share:.0%} of the images were far from any in the reference."
         return Judgement("critical", "outliers", reason)
-
-    fall = _estimated_fall(impact, signs)
-    if fall:
-        return Judgement(harmful, "estimate", fall)
     if signs.watched_class:
         return _watched_class_moved(signs.watched_class)
     if signs.kind == "new":

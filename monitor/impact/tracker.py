@@ -68,7 +68,7 @@ class ImpactTracker:
     ) -> None:
         self._classes = classes
         self._watched = watched
-        self._expects_labels = memory > 0
+        self._expects_labels = memory > 0 and reference.has_classes
         self._estimator = AccuracyEstimator(reference, classes)
         self._error_rate = ErrorRateDetector(self._estimator.is_correct)
         self._joiner = LabelJoiner(memory)
@@ -100,6 +100,9 @@ class ImpactTracker:
         """Measure an incident's impact anew, after a refit."""
         images = window.observations
         support = Support.of(window, explanation)
+        if not images.has_classes:
+            self._assess_without_classes(window, explanation, support)
+            return
         parts = _parts(window, explanation)
         impacts = {
             name: self._estimator.impact(
@@ -199,6 +202,18 @@ class ImpactTracker:
             outlier_share=float(explanation.is_outlier[drifting].mean()),
             fault_loss=support[drifting].mean_fault_loss,
         )
+
+    def _assess_without_classes(
+        self, window: Window, explanation: Explanation, support: Support
+    ) -> None:
+        """An incident of a model without classes has a severity, but no impact."""
+        signs = self._signs(window, explanation, support)
+        with self._lock:
+            incident = self._incidents.setdefault(window.incident.id, IncidentImpact())
+            incident.parts = {}
+            incident.judged = explanation.verdict != "pending"
+            incident.signs = signs
+            incident.judge()
 
     def _stream_impact(self, incident: IncidentImpact) -> Impact | None:
         """The impact on all of an incident's images, with what their labels say of each class."""

@@ -42,7 +42,7 @@ class ModelRules:
         The head, which was trained on the annotated reference.
     rulebooks
         Each rulebook with the reader of its concepts. One is under "supplied". Another is under
-        "inferred", if the head can read any concept.
+        "inferred", if the head can read any concept. A model without classes has neither.
     """
 
     settings: RuleSettings
@@ -67,6 +67,8 @@ class ModelRules:
         if not annotations.names:
             return None
         head = ConceptHead.fit(settings.head, annotations, settings)
+        if not classes:
+            return cls(settings, head, rulebooks={})
         images = annotations.images[~annotations.held_out]
         targets = predictions(images, classes)
 
@@ -82,13 +84,16 @@ class ModelRules:
 
     def to_state(self) -> StateDict:
         """All that `from_state` needs beside the reference."""
-        reader, rulebook = self.rulebooks["supplied"]
+        supplied = None
+        if self.rulebooks:
+            reader, rulebook = self.rulebooks["supplied"]
+            supplied = StoredRulebook(column_names(reader), rulebook)
         stored = StoredModelRules(
             settings=self.settings,
             attributes=self.head.annotations.attributes,
             targets=self.head.annotations.names,
             head=fitted_attributes(self.head.estimator),
-            supplied=StoredRulebook(column_names(reader), rulebook),
+            supplied=supplied,
             inferred=self._stored_inferred(),
         )
         state: StateDict = serialization.to_state(StoredModelRules, stored)
@@ -107,6 +112,8 @@ class ModelRules:
         head = ConceptHead(settings.head, new_head(settings.head, settings), annotations)
         restore_fitted(head.estimator, stored.head)
 
+        if stored.supplied is None:
+            return cls(settings, head, rulebooks={})
         rulebooks = {"supplied": _checked(SuppliedReader(annotations.groups()), stored.supplied)}
         if stored.inferred is not None:
             wedd = None

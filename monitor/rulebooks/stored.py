@@ -38,7 +38,7 @@ class StoredModelRules:
     attributes: ClassAttributes | None
     targets: list[str]
     head: StateDict
-    supplied: StoredRulebook
+    supplied: StoredRulebook | None
     inferred: StoredInferredRulebook | None = None
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import Protocol, TypeVar
 
+from connectors.errors import InputError
 from connectors.kafka.assigned_consumer import AssignedConsumer
 from connectors.kafka.lookup import Lookup
 from connectors.metrics.drift import StatusCollector
@@ -122,6 +123,10 @@ class Daemon:
 
     def _make_analysis(self, baseline: Baseline) -> None:
         settings = self._settings
+        if settings.labels_topic and not baseline.manifest.classes:
+            raise InputError(
+                "the model has no classes to compare labels with; leave out --labels-topic"
+            )
         self._store = self._own(Store(settings.state))
         if not settings.state:
             log.warning("without --state, a restart forgets the incidents")

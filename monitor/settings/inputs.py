@@ -47,14 +47,17 @@ class ModelSettings(EngineSettings):
     """Which model is run, and how an image is prepared for it."""
 
     model: Annotated[str, Metavar("MODEL")] | None = None
-    """Name the classifier as timm:NAME, torchvision:NAME, hf:NAME, MODULE:FACTORY or a .pt2
-    file."""
+    """Name the model as timm:NAME, torchvision:NAME, hf:NAME, MODULE:FACTORY, a .pt2 file or an
+    .onnx file."""
+    scores: Annotated[str, Metavar("OUTPUT")] | None = None
+    """Take the class scores from the model's output with this name, or at this position from 0.
+    With none, the model is watched without classes. By default driftwhy finds the output itself."""
     multi_label: bool = False
     """Treat the model's outputs as independent yes/no labels, and not as classes of which exactly
     one holds."""
     layer: str | None = None
-    """Take the feature map from this module of the model. By default driftwhy finds the module
-    itself."""
+    """Take the feature map from this module of the model, or this tensor of an ONNX graph. By
+    default driftwhy finds it itself."""
     size: InputSize | None = None
     """Set the size of the model's input in pixels. One number means a square."""
     resize: Annotated[int, Field(ge=0), Metavar("PIXELS")] | None = None

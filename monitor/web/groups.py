@@ -27,7 +27,7 @@ class GroupSummary(NamedTuple):
     """A group's share of the drifted images, and the class that the model gives it most often."""
 
     share: float
-    predicted: str
+    predicted: str | None
     predicted_share: float
 
 

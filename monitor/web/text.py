@@ -124,6 +124,8 @@ def format_time(unix_time: float) -> str:
 def _describe_stream(status: Status) -> Iterator[str]:
     found = counted(len(status.incidents), "incident") if status.incidents else "no incident"
     yield f"driftwhy analysed {counted(status.images, 'image')} and found {found}."
+    if not status.has_classes:
+        yield "The model has no classes, so predictions, confidence and accuracy are left out."
     if status.skipped:
         yield f"It skipped {counted(status.skipped, 'unusable record')}."
     if status.other_model:
@@ -166,8 +168,9 @@ def _describe_incident(incident: IncidentStatus) -> Iterator[str]:
         yield from _describe_first_suspect(incident.antecedents[0])
     if incident.class_mix:
         yield f"Only the mix of classes has changed. These moved: {', '.join(incident.class_mix)}."
-    if incident.impact:
+    if incident.impact or incident.severity_reason:
         yield from _wrap(f"Severity: {incident.severity}. {incident.severity_reason}")
+    if incident.impact:
         yield from _wrap(_describe_impact(incident.impact, scope))
         yield from _list_class_scores(incident.impact)
     if incident.rules:

@@ -195,8 +195,7 @@ def test_a_hugging_face_configuration_can_declare_independent_labels(publish):
 
 
 def test_a_hugging_face_backbone_gets_no_random_head(publish):
-    with pytest.raises(InputError, match="missing, such as classifier"):
-        new_encoder(publish(vit()[0].vit))
+    assert new_encoder(publish(vit()[0].vit)).class_count == 0
 
 
 def test_hugging_faces_class_names_are_distinct_and_never_stand_ins():

@@ -258,7 +258,7 @@ class Reference:
             **self.scaling.features(observations, groups),
         }
         for spec in SIGNALS.values():
-            if spec.extract:
+            if spec.extract and (observations.has_classes or not spec.is_symptom):
                 features[spec.feature] = spec.extract(observations)
         if self._concepts:
             table = concept_table(self._concepts, observations)

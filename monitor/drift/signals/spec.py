@@ -37,7 +37,8 @@ class SignalSpec:
     uses_lens
         Whether it sees only the images that the lens has read.
     is_symptom
-        Whether it reads the classifier's output, which cannot show that images are new.
+        Whether it reads the classifier's output, which cannot show that images are new. A model
+        without classes has no such signal.
     is_named
         Whether its events are the user's own concepts, which are new if the reference lacks them.
     localises_by

@@ -131,6 +131,7 @@ class StateDictFormat(ModelFormat):
         return frozen_model(module, preprocessing)
 
     def pin(self, name: str, model: Model, folder: Path) -> None:
+        assert isinstance(model.module, nn.Module)
         write_weights(model.module.state_dict(), folder / self.pinned_file)
 
     def load_pinned(self, name: str, folder: Path, weights: Path | None = None) -> Model:

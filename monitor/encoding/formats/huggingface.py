@@ -1,4 +1,4 @@
-"""`hf:NAME`: an image classifier of the transformers library, which is an optional extra.
+"""`hf:NAME`: a model for images of the transformers library, which is an optional extra.
 
 Every call passes `trust_remote_code=False`, so code that comes with a model is never run, nor asked
 about on the terminal.
@@ -13,6 +13,7 @@ from PIL import Image
 
 from connectors.errors import InputError
 from monitor.encoding.formats.base import ModelFormat, building, frozen_model
+from monitor.encoding.formats.huggingface_features import is_classifier, load_without_classes
 from monitor.encoding.model import Model
 from monitor.encoding.state_dict import State, read_weights
 from monitor.encoding.weights import write_weights
@@ -89,6 +90,8 @@ def _transformers() -> Any:
 def _classifier(location: str, config_location: str | Path, state: State | None) -> Any:
     """Build the classifier with the weights in `state`, or else with those at `location`."""
     config = _transformers().AutoConfig.from_pretrained(config_location, trust_remote_code=False)
+    if not is_classifier(config, state):
+        return load_without_classes(_transformers(), location, config, state)
     model_class = _classifier_class(location, config)
     if state:
         _match_class_count(config, state)
@@ -152,7 +155,8 @@ def _geometry(processor: dict[str, Any]) -> dict[str, Any]:
     if side:
         crop_share = processor.get("crop_pct")
         if not crop_share:
-            resize = side
+            # A detector's processor bounds both sides, and keeps the whole image.
+            resize = 0 if size.get("longest_edge") else side
         elif side < STRETCHED_FROM:
             resize = math.floor(side / crop_share)
         else:

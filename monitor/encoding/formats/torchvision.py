@@ -5,6 +5,7 @@ from typing import Any
 from torch import nn
 
 from monitor.encoding.formats.base import StateDictFormat
+from monitor.encoding.formats.torchvision_features import build_without_classes, has_no_classes
 from monitor.encoding.state_dict import State
 
 # torchvision builds these differently when it loads their published weights.
@@ -20,6 +21,8 @@ class TorchvisionFormat(StateDictFormat):
     def build(self, architecture: str, state: State | None) -> tuple[nn.Module, dict[str, Any]]:
         from torchvision import models
 
+        if has_no_classes(architecture):
+            return build_without_classes(architecture, state)
         published = models.get_model_weights(architecture).DEFAULT
         if state is None:
             module = models.get_model(architecture, weights=published)

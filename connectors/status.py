@@ -318,6 +318,8 @@ class Status:
     ----------
     baseline, model
         The baseline's version, and the name of its model.
+    has_classes
+        Whether the model gives class scores. If it does not, no incident has an impact.
     state
         The detector's phase: "normal", "suspect" or "open".
     images
@@ -380,6 +382,7 @@ class Status:
     other_model: int = 0
     opened: int = 0
     trends: Trends | None = None
+    has_classes: bool = True
 
     @property
     def open_incidents(self) -> list[IncidentStatus]:

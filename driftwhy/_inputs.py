@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from connectors.errors import BadRecordError, InputError
 from connectors.files.arrays import as_records
 from connectors.files.table import Row, parse_rows, read_table
-from connectors.payloads.images import is_one_image, to_image
+from connectors.payloads.images import channels_last, is_one_image
 from connectors.record import Position, Record, Scale, Tensor
 from monitor.ingest.datasets import Images
 
@@ -162,9 +162,7 @@ def _content(item: Any, scale: Scale) -> bytes | Path | Tensor:
         return Path(item).expanduser()
     if isinstance(item, Image.Image):
         return _as_file(item)
-    tensor = to_image(_as_array(item), scale)
-    assert isinstance(tensor, Tensor)
-    return tensor
+    return Tensor(channels_last(_as_array(item)), scale)
 
 
 def _as_file(image: Image.Image) -> bytes:

@@ -40,6 +40,11 @@ def baseline_encoder(
             f"the baseline {baseline.folder} was fitted on embeddings and has no model; give "
             "an .npz file, or a topic with --payload embeddings"
         )
+    if not baseline.manifest.has_weights:
+        raise InputError(
+            f"the baseline {baseline.folder} was fitted on observations and holds no model; give "
+            "observations, or fit it again with --model"
+        )
     from monitor.baseline.weights import pinned_encoder
 
     return pinned_encoder(baseline, settings)

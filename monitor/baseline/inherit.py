@@ -78,7 +78,7 @@ def inherited(old: Path, given: dict[str, Any]) -> dict[str, Any]:
     if not dropped:
         _require_reference(old, stored, given)
     if "model" in given:
-        dropped |= {"weights", "weights_key", "head_activation"}
+        dropped |= {"weights", "weights_key", "head_activation", "scores"}
     _warn_of_versions(manifest.encoder, given)
     return {name: value for name, value in stored.items() if name not in dropped}
 

@@ -7,9 +7,10 @@ from connectors.errors import InputError
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
 from monitor.baseline.manifest import MANIFEST
+from monitor.baseline.weights import fitted_format, weights_key
 from monitor.encoding.base import BaseEncoder
 from monitor.encoding.encoder import Encoder
-from monitor.encoding.formats.registry import find_format, format_of
+from monitor.encoding.formats.registry import find_format
 from monitor.settings.inputs import EngineSettings
 
 
@@ -56,18 +57,20 @@ def load_retrained(baseline: Baseline, path: Path, settings: EngineSettings) -> 
 
 def _encoder_of_file(baseline: Baseline, path: Path, settings: EngineSettings) -> Encoder:
     spec = baseline.manifest.encoder
-    if not spec.preprocessing:
+    if not (spec.preprocessing and baseline.manifest.has_weights):
         raise InputError(f"the baseline {baseline.folder} has no model to retrain")
     own_format = find_format(path.name)
     if own_format and own_format.is_file:
         model = own_format.load(str(path), weights=None)
     else:
-        model = format_of(spec.model).load_pinned(spec.model, baseline.folder, weights=path)
+        model_format = fitted_format(baseline, weights_key(path, baseline))
+        model = model_format.load_pinned(spec.model, baseline.folder, weights=path)
     return Encoder(
         name=path.name,
         model=model,
         preprocessing=spec.preprocessing,
         taps=None,
+        scores=(baseline.manifest.settings or {}).get("scores"),
         settings=settings,
         multi_label=spec.multi_label,
     )

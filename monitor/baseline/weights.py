@@ -45,7 +45,7 @@ def pinned_encoder(baseline: Baseline, settings: EngineSettings) -> Encoder:
     """
     spec = baseline.manifest.encoder
     check_weights(baseline, settings.weights)
-    model = _fitted_format(baseline).load_pinned(spec.model, baseline.folder)
+    model = fitted_format(baseline).load_pinned(spec.model, baseline.folder)
     encoder = Encoder.from_spec(spec, model, settings)
     match_engine(baseline, encoder, settings)
     log.info("using %s", encoder)
@@ -103,27 +103,34 @@ def _digest_of_file(path: Path, baseline: Baseline) -> str | None:
     own_format = find_format(path.name)
     if own_format and own_format.is_file:
         return own_format.load(str(path), weights=None).weights_digest
-    key = (baseline.manifest.settings or {}).get("weights_key")
-    try:
-        state = read_weights(path, key)
-    except InputError:  # The fitted weights may since have been saved alone.
-        key = None
-        state = read_weights(path)
+    key = weights_key(path, baseline)
+    state = read_weights(path, key)
     if digest(state) == spec.weights_digest:
         return spec.weights_digest
 
     # A checkpoint's names may differ from the model's, and loading it translates them.
     try:
-        model = _fitted_format(baseline, key).load_pinned(spec.model, baseline.folder, weights=path)
+        model = fitted_format(baseline, key).load_pinned(spec.model, baseline.folder, weights=path)
     except InputError:
         return None
     return model.weights_digest
 
 
-def _fitted_format(baseline: Baseline, weights_key: str | None = None) -> ModelFormat:
+def weights_key(path: Path, baseline: Baseline) -> str | None:
+    """The baseline's --weights-key, unless the weights in this file were saved without it."""
+    key = (baseline.manifest.settings or {}).get("weights_key")
+    if key:
+        try:
+            read_weights(path, key)
+        except InputError:
+            return None
+    return key
+
+
+def fitted_format(baseline: Baseline, key: str | None = None) -> ModelFormat:
     """The model's format, which builds the architecture as `fit` did."""
     spec = baseline.manifest.encoder
     assert spec.preprocessing
     head_activation = (baseline.manifest.settings or {}).get("head_activation")
-    options = LoadOptions(weights_key, head_activation, spec.preprocessing.size)
+    options = LoadOptions(key, head_activation, spec.preprocessing.size)
     return format_of(spec.model).with_options(options)

@@ -22,7 +22,7 @@ from monitor.baseline.baseline import (
     write_rehearsal,
     write_rules,
 )
-from monitor.baseline.expectations import describe_reference, warn_of_weaknesses
+from monitor.baseline.expectations import WITHOUT_CLASSES, describe_reference, warn_of_weaknesses
 from monitor.baseline.inherit import settings_to_store
 from monitor.baseline.lens import new_lens
 from monitor.baseline.manifest import write_manifest
@@ -303,6 +303,8 @@ def _describe(baseline: Baseline, encoded: _EncodedReference, n_thumbnails: int)
         f"Wrote the baseline {baseline.folder}: {len(images)} images, {encoded.n_skipped} "
         f"skipped, {len(columns)} concept columns."
     )
+    if not baseline.manifest.classes:
+        yield WITHOUT_CLASSES
     if encoded.n_copies:
         yield f"It leaves out {encoded.n_copies} more images that are byte-identical to others."
     for addition in baseline.additions:

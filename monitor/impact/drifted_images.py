@@ -75,11 +75,12 @@ def describe(
 
     images = window.observations
     for row in rows:
+        probabilities = images.probabilities[row]
         yield DriftedImage(
             id=images.ids[row],
             score=float(explanation.probabilities[row]),
-            predicted=classes[images.probabilities[row].argmax()],
-            confidence=float(images.probabilities[row].max()),
+            predicted=classes[probabilities.argmax()] if classes else None,
+            confidence=float(probabilities.max()) if classes else None,
             label=images.labels[row],
             rule=first_rules.get(images.digests[row]),
             incident=window.incident.id,

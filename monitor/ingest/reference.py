@@ -20,6 +20,11 @@ def class_names(model: BaseEncoder | Encoded, given: list[str] | None) -> list[s
     """The user's names for the classes, else the model's, else their numbers."""
     numbers = [str(number) for number in range(model.class_count)]
     classes = given or model.classes or numbers
+    if classes and not model.class_count:
+        raise InputError(
+            "found no class scores in the model's output; leave out --classes, or name the output "
+            "with --scores"
+        )
     if len(classes) != model.class_count:
         raise InputError(
             f"--classes has {len(classes)} names for the model's {model.class_count} classes"

@@ -39,7 +39,7 @@ class ExportedModel(Model):
     program: ExportedProgram
 
     def module_on(self, device: torch.device) -> nn.Module:
-        return self.module if device == CPU else _module_on(self.program, device)
+        return super().module_on(CPU) if device == CPU else _module_on(self.program, device)
 
 
 class ExportedFormat(ModelFormat):

@@ -1,4 +1,4 @@
-"""`hf:NAME`: an image classifier of the transformers library, which is an optional extra.
+"""`hf:NAME`: a model for images of the transformers library, which is an optional extra.
 
 Every call passes `trust_remote_code=False`, so code that comes with a model is never run, nor asked
 about on the terminal.
@@ -17,6 +17,7 @@ from PIL import Image
 from connectors.errors import InputError
 from monitor.data.encoder_spec import Interpolation, LibraryTransform
 from monitor.encoding.formats.base import LoadOptions, ModelFormat, building, frozen_model
+from monitor.encoding.formats.huggingface_features import is_classifier, load_without_classes
 from monitor.encoding.formats.timm import data_config_preprocessing
 from monitor.encoding.model import Model
 from monitor.encoding.state_dict import WRAPPERS, State, read_weights
@@ -97,6 +98,8 @@ def _classifier(
     """Build the classifier with these weights, or else with those at `location`."""
     config = _transformers().AutoConfig.from_pretrained(config_location, trust_remote_code=False)
     state = read_weights(weights, options.weights_key) if weights else None
+    if not is_classifier(config, state):
+        return load_without_classes(_transformers(), location, config, state)
     model_class = _classifier_class(location, config)
     if weights and state:
         module, report = _from_state(model_class, config, state, weights, options.head_activation)
@@ -212,7 +215,8 @@ def _geometry(processor: dict[str, Any]) -> dict[str, Any]:
     if side:
         crop_share = processor.get("crop_pct")
         if not crop_share:
-            resize = side
+            # A detector's processor bounds both sides, and keeps the whole image.
+            resize = 0 if size.get("longest_edge") else side
         elif side < STRETCHED_FROM:
             resize = math.floor(side / crop_share)
         else:

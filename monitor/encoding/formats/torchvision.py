@@ -9,6 +9,7 @@ from torch import nn
 
 from monitor.data.encoder_spec import LibraryTransform
 from monitor.encoding.formats.base import StateDictFormat, trained_size
+from monitor.encoding.formats.torchvision_features import build_without_classes, has_no_classes
 from monitor.encoding.state_dict import State
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,8 @@ class TorchvisionFormat(StateDictFormat):
     def build(self, architecture: str, state: State | None) -> tuple[nn.Module, dict[str, Any]]:
         from torchvision import models
 
+        if has_no_classes(architecture):
+            return build_without_classes(architecture, state)
         published = models.get_model_weights(architecture).DEFAULT
         preprocessing = _preprocessing(published.transforms())
         if state is None:

@@ -44,7 +44,9 @@ def export_module(module: object, settings: ModelSettings, path: Path) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):
             shapes = [{0: torch.export.Dim.AUTO}]
-            program = torch.export.export(model.module, (example,), dynamic_shapes=shapes)
+            program = torch.export.export(
+                model.module_on(example.device), (example,), dynamic_shapes=shapes
+            )
             torch.export.save(program, path, extra_files={DECLARED: to_json(declared).decode()})
     except Exception as error:  # The module is the user's code.
         first_line = str(error).strip().partition("\n")[0]

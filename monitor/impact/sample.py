@@ -31,7 +31,7 @@ class Answer:
         labels = tuple(dict.fromkeys(labels))
         if labels:
             return cls(labels, is_right=image.predicted in labels)
-        return cls(labels, is_right=is_multi_label and image.confidence < 1 / 2)
+        return cls(labels, is_right=is_multi_label and (image.confidence or 0) < 1 / 2)
 
     @property
     def text(self) -> str:
@@ -136,7 +136,7 @@ class Sample:
         for one in self.done:
             if one.answer is None or part not in one.parts:
                 continue
-            predicted = one.image.predicted
+            predicted = one.image.predicted or NO_CLASS
             true = next(iter(one.answer.labels), NO_CLASS)
             if one.answer.is_right:
                 true = predicted = predicted if one.answer.labels else NO_CLASS

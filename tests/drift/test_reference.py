@@ -10,8 +10,9 @@ from monitor.data.sampling import STRETCHES, even_sample
 from monitor.drift.prevalence import drift_probabilities, drifted_share
 from monitor.drift.reference.calibration import calibrate
 from monitor.drift.reference.reference import Reference
+from monitor.drift.reference.twins import distances_between, to_points
 from tests import synthetic
-from tests.synthetic import blurred, images, save_arrays, stream, supplied
+from tests.synthetic import blurred, images, keyless, save_arrays, stream, supplied
 
 
 def test_copies_do_not_make_a_reference_large_enough(driftwhy, tmp_path):
@@ -109,3 +110,17 @@ def test_the_share_and_the_probabilities_match_a_known_mixture(share):
     estimate = drifted_share(scores, reference)
     assert estimate == pytest.approx(share, abs=0.03)
     assert np.abs(drift_probabilities(scores, reference, estimate) - drifted).mean() < 0.05
+
+
+def test_the_shortlist_for_wide_embeddings_finds_the_true_twins():
+    random = np.random.default_rng(0)
+    factors = random.normal(size=(900, 20)) @ random.normal(size=(20, 600))
+    embeddings = np.maximum(factors + random.normal(size=factors.shape), 0).astype(np.float32)
+    wide = replace(keyless(images(900, 0)), embeddings=embeddings)
+    reference = Reference(wide[:800])
+
+    points = to_points(reference.observations.embeddings)
+    exact = np.sort(distances_between(to_points(embeddings[800:]), points), axis=1)[:, :5]
+    assert reference.features(wide[800:])["distance"] == pytest.approx(exact.mean(axis=1), rel=0.01)
+    stretches = reference.stretches.numbers
+    assert not np.any(stretches[reference.images.features["twins"]] == stretches[:, None])

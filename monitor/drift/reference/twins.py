@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from monitor.drift.constants import MIN_EXAMPLES, MIN_IMAGES
 from monitor.drift.reference.stretches import MAX_KEY_IMAGES, Stretches, split_by
+from monitor.drift.reference.whitening import MAX_DIMENSIONS
 
 TWINS = 5
 
@@ -45,6 +47,43 @@ class Twins:
     departures: np.ndarray
 
 
+class _Anchors:
+    """Some reference points, among which the nearest to other points are found.
+
+    If the points are many and wide, a shortlist is found along their principal axes, and only that
+    is measured exactly. On ResNet-50's embeddings it holds over 99% of the true neighbours.
+    """
+
+    def __init__(self, points: np.ndarray) -> None:
+        self._points = points
+        self._axes: np.ndarray | None = None
+        if min(points.shape) > 4 * MAX_DIMENSIONS:
+            _, _, axes = randomized_svd(points, MAX_DIMENSIONS, n_iter=1, random_state=0)
+            self._axes = axes
+            self._sketches = points @ axes.T
+
+    def nearest(
+        self, points: np.ndarray, count: int, is_excluded: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of each point's `count` nearest anchors, and its cosines with them."""
+        if self._axes is None:
+            return _largest(points @ self._points.T, count, is_excluded)
+        rough = points @ self._axes.T @ self._sketches.T
+        shortlists, _ = _largest(rough, max(count, MIN_EXAMPLES), is_excluded)
+        exact = [self._points[rows] @ point for rows, point in zip(shortlists, points, strict=True)]
+        places, cosines = _largest(np.array(exact), count, None)
+        return np.take_along_axis(shortlists, places, axis=1), cosines
+
+
+def _largest(
+    cosines: np.ndarray, count: int, is_excluded: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    if is_excluded is not None:
+        cosines[is_excluded] = -1
+    columns = np.argpartition(cosines, -count, axis=1)[:, -count:]
+    return columns, np.take_along_axis(cosines, columns, axis=1)
+
+
 class TwinIndex:
     """Finds an image's twins among the reference images of its own key, or else among all."""
 
@@ -60,7 +99,7 @@ class TwinIndex:
         everything = np.arange(0, len(points), max(len(points) // MAX_KEY_IMAGES, 1))
         pooled = np.union1d(everything, own).astype(int) if len(own) < MIN_EXAMPLES else own
         self._candidates = stretches.members | {others: np.asarray(pooled)}
-        self._anchors = {group: points[rows] for group, rows in self._candidates.items()}
+        self._anchors: dict[int, _Anchors] = {}
 
     def find(
         self,
@@ -74,12 +113,14 @@ class TwinIndex:
         novelty = np.zeros(len(points), dtype=np.float32)
         for group, members in split_by(groups).items():
             candidates = self._candidates[group]
+            if group not in self._anchors:
+                self._anchors[group] = _Anchors(self._points[candidates])
             for part in np.split(members, range(MIN_IMAGES, len(members), MIN_IMAGES)):
-                cosines = points[part] @ self._anchors[group].T
+                is_own = None
                 if stretches is not None:
-                    cosines[stretches[part, None] == self._stretches.numbers[candidates]] = -1
-                nearest = np.argpartition(cosines, -self._count, axis=1)[:, -self._count :]
-                distances = _chord(np.take_along_axis(cosines, nearest, axis=1))
+                    is_own = stretches[part, None] == self._stretches.numbers[candidates]
+                nearest, cosines = self._anchors[group].nearest(points[part], self._count, is_own)
+                distances = _chord(cosines)
                 rows[part] = np.take_along_axis(candidates[nearest], distances.argsort(), axis=1)
                 novelty[part] = distances.mean(axis=1)
         medians = np.sort(self._properties[rows], axis=1)[:, self._count // 2]

@@ -103,13 +103,17 @@ def trace(module: nn.Module, batch: torch.Tensor) -> Trace:
 
 
 def _has_head(module: nn.Module, calls: list[Call]) -> bool:
-    """Whether a module may end in a classifier's head. One without it ends in a normalisation."""
-    kinds = [call.kind for call in calls if call.kind]
-    ends_in_normalisation = kinds[-1:] == ["normalisation"]
+    """Whether a module may end in a classifier's head. A backbone ends in a normalisation."""
+    layers = [call for call in calls if call.kind]
+    ends_in_normalisation = bool(layers) and layers[-1].kind == "normalisation"
+    # Some heads normalise their scores, which a linear layer has just made from a vector.
+    has_scores_before = any(
+        layer.kind == "linear" and not is_map(layer.output_shape) for layer in layers[-2:-1]
+    )
     # A head may be a weight of the model itself, which no call shows.
     has_own_matrix = any(weights.ndim == 2 for weights in module.parameters(recurse=False))
     is_declared_headless = getattr(module, "num_classes", None) == 0
-    return (has_own_matrix or not ends_in_normalisation) and not is_declared_headless
+    return (has_own_matrix or has_scores_before or not ends_in_normalisation) and not is_declared_headless
 
 
 def _kind_of(layer: nn.Module) -> LayerKind | None:

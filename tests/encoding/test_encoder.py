@@ -174,7 +174,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path, content, message):
         (FailsWithoutAMessage, {}, "check --size and --mean: AssertionError"),
         (small, {"mean": [0.5]}, "three values each"),
         (small, {"mean": [123, 116, 103]}, "divide --mean and --std by 255"),
-        (small, {"device": "cuda:99"}, "no such GPU"),
+        (small, {"device": "cuda:99"}, "--device cuda:99 was asked for, but torch"),
     ],
 )
 def test_a_bad_model_is_refused_with_its_cause(model, settings, message):

@@ -280,3 +280,9 @@ def test_a_hugging_face_model_of_text_is_refused(tmp_path):
     transformers.BertConfig(architectures=["BertModel"]).save_pretrained(tmp_path)
     with pytest.raises(InputError, match="is a BertModel, which does not take images"):
         new_encoder(f"hf:{tmp_path}")
+
+
+def test_a_head_that_normalises_its_scores_is_still_a_head(encoder_of, plain):
+    module = seeded(small)
+    module.fc = nn.Sequential(module.fc, nn.BatchNorm1d(plain.class_count))
+    assert encoder_of(module.eval()).class_count == plain.class_count

@@ -71,6 +71,17 @@ def classifier_taps(calls: list[Call], scores: int) -> Taps:
     return Taps(layer=calls[last_weighted].name, head=None, scores=scores)
 
 
+def ends_as_backbone(calls: list[Call]) -> bool:
+    """Whether the last layer with weights normalises features, as no classifier's does."""
+    layers = [call for call in calls if call.kind]
+    if not layers or layers[-1].kind != "normalisation":
+        return False
+    # Some heads normalise the scores that a linear layer has just made from a vector.
+    return not any(
+        call.kind == "linear" and not is_map(call.output_shape) for call in layers[-2:-1]
+    )
+
+
 def backbone_end(calls: list[Call], batch_shape: Shape) -> str | None:
     """The layer that ends the backbone of a model without a classifier's head, if it has a map.
 

@@ -10,7 +10,14 @@ from torch import nn
 
 from monitor.data.encoder_spec import Taps
 from monitor.encoding.detectors import entry_point
-from monitor.encoding.layers import FEATURE_MAP_DIMENSIONS, Call, LayerKind, Shape, is_map
+from monitor.encoding.layers import (
+    FEATURE_MAP_DIMENSIONS,
+    Call,
+    LayerKind,
+    Shape,
+    ends_as_backbone,
+    is_map,
+)
 from monitor.encoding.outputs import Output, TapRequest, choose_taps
 
 
@@ -103,17 +110,11 @@ def trace(module: nn.Module, batch: torch.Tensor) -> Trace:
 
 
 def _has_head(module: nn.Module, calls: list[Call]) -> bool:
-    """Whether a module may end in a classifier's head. A backbone ends in a normalisation."""
-    layers = [call for call in calls if call.kind]
-    ends_in_normalisation = bool(layers) and layers[-1].kind == "normalisation"
-    # Some heads normalise their scores, which a linear layer has just made from a vector.
-    has_scores_before = any(
-        layer.kind == "linear" and not is_map(layer.output_shape) for layer in layers[-2:-1]
-    )
+    """Whether a module may end in a classifier's head."""
     # A head may be a weight of the model itself, which no call shows.
     has_own_matrix = any(weights.ndim == 2 for weights in module.parameters(recurse=False))
     is_declared_headless = getattr(module, "num_classes", None) == 0
-    return (has_own_matrix or has_scores_before or not ends_in_normalisation) and not is_declared_headless
+    return (has_own_matrix or not ends_as_backbone(calls)) and not is_declared_headless
 
 
 def _kind_of(layer: nn.Module) -> LayerKind | None:

@@ -9,7 +9,7 @@ from onnx import NodeProto
 from monitor.encoding.graphs.editing import GraphEditor
 from monitor.encoding.graphs.graph import Graph, fed_inputs, inputs_of
 from monitor.encoding.graphs.runtime import Session
-from monitor.encoding.layers import Call, LayerKind, Shape, is_map
+from monitor.encoding.layers import Call, LayerKind, Shape, ends_as_backbone, is_map
 from monitor.encoding.outputs import Output
 
 CONVOLUTIONS = {"Conv", "ConvTranspose", "FusedConv", "ConvInteger", "QLinearConv"}
@@ -118,7 +118,7 @@ class GraphTrace:
         if not weighted:
             return False
         last, *after = calls[weighted[-1] :]
-        if last.kind == "normalisation":
+        if ends_as_backbone(calls):
             return False
         operators = {self.graph.producers[call.name].op_type for call in after}
         return not is_map(last.output_shape) or operators <= POOLING | CONVERSIONS

@@ -88,6 +88,10 @@ def replay(
     """
     keywords = settings | _paths(images, table) | {"baseline": baseline}
     with public_errors():
+        if settings.get("retrained") is not None and not as_path(settings["retrained"]):
+            raise InputError(
+                "`retrained` takes a path or a baseline; for a module, give what `fit` returns"
+            )
         given = make_settings(ReplayInMemory if _is_in_memory(images) else ReplaySettings, keywords)
         replayed = replay_command.replay(given, _open(images, table, given), keep_images=True)
     return Report(replayed, baseline)

@@ -78,7 +78,11 @@ def read_batch(images: Any, rows: list[Row] | None, scale: Scale, first: int = 0
         The number of the first image. An image's number is its id, unless it has a name.
     """
     if isinstance(images, pd.DataFrame):
+        if not all(map(pd.api.types.is_numeric_dtype, images.dtypes)):
+            raise InputError("a DataFrame that describes images belongs in `table`, beside them")
         images = images.to_numpy()
+    if isinstance(images, list | tuple) and images and getattr(images[0], "ndim", None) == 1:
+        images = _stacked(images)
     if getattr(images, "ndim", None) == 2:
         images = {"embeddings": images}
     are_embeddings = isinstance(images, Mapping)
@@ -97,6 +101,8 @@ def read_batch(images: Any, rows: list[Row] | None, scale: Scale, first: int = 0
             f"the table has {len(rows)} rows for {len(records)} images; it needs one row for each "
             "image, in the same order"
         )
+    if rows and not are_embeddings:
+        _require_same_order(rows, items)
     for index, record in enumerate(records):
         placed = replace(record, position=Position("", 0, first + index))
         records[index] = _with_row(placed, rows[index]) if rows else placed
@@ -135,9 +141,30 @@ def _as_sequence(images: Any) -> Sequence[Any]:
         if not is_known and len(getattr(item, "shape", ())) < 2:
             raise InputError(
                 "each image must be a Pillow image, an array of pixels, a file's bytes or a path, "
-                f"and not this {type(item).__name__}; give embeddings as one array"
+                f"and not this {type(item).__name__}"
             )
     return items
+
+
+def _stacked(embeddings: Sequence[Any]) -> np.ndarray:
+    try:
+        return np.stack([_as_array(embedding) for embedding in embeddings])
+    except ValueError:
+        raise InputError("the embeddings in the list differ in length") from None
+
+
+def _require_same_order(rows: list[Row], items: Sequence[Any]) -> None:
+    """Refuse a table that names the images' files in another order than the images have."""
+    names = [Path(as_path(getattr(item, "filename", item)) or "").name for item in items]
+    listed = [Path(row.file).name for row in rows]
+    if sorted(names) != sorted(listed):
+        return
+    for number, (name, listed_name) in enumerate(zip(names, listed, strict=True)):
+        if name != listed_name:
+            raise InputError(
+                f"row {number} of the table is about {listed_name}, but image {number} is {name}; "
+                "put the rows in the order of the images"
+            )
 
 
 def _empty_record(item: Any, number: int) -> Record:

@@ -134,6 +134,8 @@ def _measure(images: Observations, is_new: np.ndarray | float) -> np.ndarray:
     values[:, 0] = is_new
     values[:, 1] = images.probabilities.max(axis=1) if _has_scores(images) else np.nan
     values[:, 2:] = images.properties
+    # Supplied embeddings have no pixels, and zeros in the place of their properties.
+    values[~images.properties.any(axis=1), 2:] = np.nan
     values[:, _BRIGHTNESS] *= 255
     values[:, _COLOUR_RATIOS] = np.exp(values[:, _COLOUR_RATIOS])
     return values

@@ -73,6 +73,8 @@ def compare(
     normal, sample = _observe(first, encoder, lens_reader)
     images, _ = _observe(second, encoder, lens_reader)
     _require_enough(len(normal), len(images))
+    if any(normal.concepts) != any(images.concepts):
+        log.warning("only one set has concepts, so none is used; give each set its table")
     normal = without_identifiers(normal)
     images = ConceptNormaliser(normal).apply(Batch(images)).observations
 

@@ -122,6 +122,7 @@ def replay(
     """
     _prepare_paths(settings)
     baseline = Baseline.load(settings.baseline)
+    has_table = source is not None or bool(settings.table)
     source = source or open_source(settings, version=baseline.manifest.encoder.version)
     if baseline.lens and isinstance(source, Encoded):
         settings = _without_lens(settings)
@@ -156,7 +157,7 @@ def replay(
         if retrained:
             tally.add_baseline(batch.observations)
     analyser.finish()
-    status = _final_status(analyser, settings)
+    status = _final_status(analyser, settings, has_table)
 
     side_by_side = None
     if retrained and isinstance(source, Images):
@@ -236,7 +237,7 @@ def _blocks(batch: Batch, n_earlier: int) -> Iterator[Batch]:
         yield Batch(observations[start : start + BLOCK])
 
 
-def _final_status(analyser: Analyser, settings: ReplaySettings) -> Status:
+def _final_status(analyser: Analyser, settings: ReplaySettings, has_table: bool) -> Status:
     status = analyser.status()
     if not status.images:
         hint = f"; {TRY_PEEK}" if settings.reads_the_past else ""
@@ -245,7 +246,7 @@ def _final_status(analyser: Analyser, settings: ReplaySettings) -> Status:
     if not status.labels or not (status.labels.joined or status.labels.invalid):
         return replace(status, labels=None)
 
-    is_bare_folder = settings.images and not Path(settings.images).is_file() and not settings.table
+    is_bare_folder = settings.images and not Path(settings.images).is_file() and not has_table
     if is_bare_folder and status.incidents and status.labels.joined:
         log.warning(
             "the images came one class's subfolder after another, which itself looks like drift; "

@@ -28,7 +28,7 @@ class NearDuplicateFilter:
 
     Examples
     --------
-    >>> frames = np.array([[0.0], [0.1], [5.0], [5.2]])
+    >>> frames = np.array([0.0, 0.1, 5.0, 5.2]).reshape(4, 1, 1)
     >>> NearDuplicateFilter().update(frames, ["gate"] * 4)
     array([1, 2, 1, 2])
     """
@@ -37,7 +37,11 @@ class NearDuplicateFilter:
         self._runs: dict[str | None, Runs] = {}
 
     def update(self, frames: np.ndarray, sources: np.ndarray) -> np.ndarray:
-        """Return each frame's place in its run, from 1. Frames are in units of twin distances."""
+        """Return each frame's place in its run, from 1.
+
+        The axes of `frames` are images, views and features, in units of twin distances. Two frames
+        are as far apart as they are in the view that parts them most.
+        """
         rows_of = defaultdict(list)
         for row, source in enumerate(sources):
             rows_of[source].append(row)
@@ -62,7 +66,11 @@ class NearDuplicateFilter:
 
     def restore(self, state: StateDict) -> None:
         for number, source in enumerate(state["sources"]):
-            self._runs[source] = from_state(Runs, state["runs"][str(number)])
+            runs = from_state(Runs, state["runs"][str(number)])
+            if runs.first_frames.ndim == 2:  # An earlier state has only the first of two views.
+                unknown = np.full_like(runs.first_frames, np.nan)
+                runs.first_frames = np.stack([runs.first_frames, unknown], axis=1)
+            self._runs[source] = runs
 
     def _places(self, frames: np.ndarray, source: str | None) -> list[int]:
         """The places of a few frames of one source."""
@@ -73,7 +81,7 @@ class NearDuplicateFilter:
         # The length of each run, by the number of its first frame among the candidates.
         lengths = dict(enumerate(runs.lengths))
         places = []
-        for number, distances in enumerate(_squared_distances(frames, candidates), start=n_old):
+        for number, distances in enumerate(_farthest(frames, candidates).tolist(), start=n_old):
             first = _continued_run(distances, lengths)
             if first is None:
                 first = number
@@ -95,13 +103,23 @@ def _continued_run(squared_distances: list[float], lengths: dict[int, int]) -> i
     return None
 
 
-def _squared_distances(frames: np.ndarray, others: np.ndarray) -> list[list[float]]:
+def _farthest(frames: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """The squared distances over all views, as far as they can be under 1."""
+    distances = _squared_distances(frames[:, 0], candidates[:, 0])
+    # Each frame is among the candidates. Still pictures are near to no other.
+    if np.count_nonzero(distances < 1) > len(frames):
+        for view in range(1, frames.shape[1]):
+            distances = np.fmax(distances, _squared_distances(frames[:, view], candidates[:, view]))
+    return distances
+
+
+def _squared_distances(frames: np.ndarray, others: np.ndarray) -> np.ndarray:
     # A constant property, such as the size, is huge in these units, and would cost all precision.
     origin = frames[0]
     frames = frames - origin
     others = others - origin
     squares = np.vecdot(frames, frames)[:, None] + np.vecdot(others, others)
-    return (squares - 2 * frames @ others.T).tolist()
+    return squares - 2 * frames @ others.T
 
 
 class CopyFilter:

@@ -11,6 +11,7 @@ from torch import nn
 from connectors.errors import InputError
 from monitor.encoding.formats.base import frozen_model
 from monitor.encoding.formats.exported import DECLARED
+from monitor.encoding.formats.huggingface import class_names
 from monitor.encoding.formats.timm import timm_preprocessing
 from monitor.encoding.preprocess import ASSUMED
 from monitor.settings.inputs import ModelSettings
@@ -20,7 +21,7 @@ EXAMPLE_BATCH = 2
 
 
 def export_module(module: object, settings: ModelSettings, path: Path) -> None:
-    """Write a copy of the module to a file, with the preprocessing that it declares.
+    """Write a copy of the module to a file, with the preprocessing and classes that it declares.
 
     The module itself keeps its device, its precision and its training mode.
     """
@@ -40,6 +41,10 @@ def export_module(module: object, settings: ModelSettings, path: Path) -> None:
     declared = timm_preprocessing(module, size)
     model = frozen_model(copy.deepcopy(module), declared)
     size = size or declared.get("size", ASSUMED["size"])
+    # A model of the transformers library has the names of its classes in its configuration.
+    config = getattr(module, "config", None)
+    if hasattr(config, "id2label"):
+        declared["classes"] = class_names(config)
     example = torch.zeros(EXAMPLE_BATCH, 1 if model.greyscale else 3, *size)
     try:
         with warnings.catch_warnings(action="ignore"):

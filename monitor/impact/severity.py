@@ -143,7 +143,7 @@ def judge_by_signs(signs: Signs) -> Judgement:
     if signs.watched_class:
         return _watched_class_moved(signs.watched_class)
     if signs.kind == "new":
-        reason = "The images were new, and too few labels had come to show that they are harmless."
+        reason = "The images were new, and nothing had shown that they are harmless."
         return Judgement("warning", "unknown", reason)
     return Judgement("info", "none", "The images were of familiar kinds, with no proven loss.")
 

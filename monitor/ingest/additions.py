@@ -43,8 +43,9 @@ class AdditionSources:
         self._inherited: list[Addition] = []
         if self._old and has_same_reference(self._old.manifest, settings):
             self._inherited += self._old.additions
+        self._accepted: list[Addition] = []
         if self._old and settings.accepted:
-            self._inherited += _accepted_drifts(self._old, settings.accepted)
+            self._accepted = _accepted_drifts(self._old, settings.accepted)
 
         self._new: Images | Encoded | None = None
         if settings.add:
@@ -65,10 +66,15 @@ class AdditionSources:
         encode
             Passes images through that encoder and that lens.
         """
-        additions = list(self._inherited)
+        additions = [*self._inherited, *self._accepted]
         if additions and not self._sees_as_before(spec, lens):
-            read_again = (self._read_again(addition, encode) for addition in additions)
-            additions = [addition for addition in read_again if addition]
+            additions = []
+            for addition in self._inherited:
+                try:
+                    additions.append(self._read_again(addition, encode))
+                except InputError as error:
+                    log.warning("leaving out what the old baseline had added: %s", error)
+            additions += [self._read_again(addition, encode) for addition in self._accepted]
         if self._new and self._settings.add:
             images = without_identifiers(self._observe_new(self._new, spec, encode))
             self._require_enough(len(images.unique_rows()))
@@ -101,22 +107,18 @@ class AdditionSources:
         has_same_lens = not lens or (self._old.lens and self._old.lens.model == lens.model)
         return bool(has_same_lens) and not old_spec.difference(spec)
 
-    def _read_again(self, addition: Addition, encode: Encode) -> Addition | None:
+    def _read_again(self, addition: Addition, encode: Encode) -> Addition:
         records = self._records_of(addition)
         images = encode(Images(records, len(records))) if len(records) >= MIN_IMAGES else None
         if images and len(images) >= MIN_IMAGES:
             return replace(addition, images=images)
         remedy = "give such images as --add"
-        if not addition.folder and not self._settings.brokers:
-            remedy = f"give --brokers to read them from Kafka, or {remedy}"
-        log.warning(
-            "leaving out the %d images from %s, since the new model has to see them again and "
-            "they cannot be read; %s",
-            len(addition.images),
-            addition.folder or "an accepted drift",
-            remedy,
+        if not addition.folder:
+            remedy = f"give the --brokers and the --payload flags that `run` has, or {remedy}"
+        raise InputError(
+            f"the new model has to see the {len(addition.images)} images from "
+            f"{addition.folder or 'an accepted drift'} again, and they cannot be read; {remedy}"
         )
-        return None
 
     def _records_of(self, addition: Addition) -> list[Record]:
         """The records whose images can still be found, with what was known about them."""
@@ -153,7 +155,8 @@ class AdditionSources:
         with closing(Lookup(cluster(settings), reader(settings))) as lookup:
             for start in range(0, len(positions), RECORDS_PER_LOOKUP):
                 for record in lookup.records(positions[start : start + RECORDS_PER_LOOKUP]):
-                    found[record.position] = record
+                    if not record.problem:
+                        found[record.position] = record
         return found
 
 

@@ -29,12 +29,17 @@ ACT_ON_THE_HARM = {
         "is the new normal, accept the drift."
     ),
 }
+# Without class scores, driftwhy knows nothing of the harm.
+CHECK_THE_OUTPUT = (
+    "If the change is here to stay, export the drifted images and check your model's output on "
+    "them. If it is worse, retrain the model. If it is as good as before, accept the drift."
+)
 
 
 def next_steps(incident: IncidentStatus) -> list[str]:
     """What to do about an open incident: find its cause, mend that, and deal with the harm."""
     steps = [FIND_THE_CAUSE[incident.verdict], _mend_the_cause(incident)]
-    steps.append(ACT_ON_THE_HARM[incident.severity])
+    steps.append(ACT_ON_THE_HARM[incident.severity] if incident.impact else CHECK_THE_OUTPUT)
     if incident.key:
         steps.append(f"If the camera {incident.key} has been removed, dismiss the incident.")
     return steps

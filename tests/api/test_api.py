@@ -10,12 +10,15 @@ import pandas as pd
 import pytest
 import timm
 import torch
+import transformers
 from PIL import Image
 from safetensors.torch import load_file
 
 import driftwhy as api
 from driftwhy._inputs import read_batch, read_rows
 from driftwhy._module import naming
+from monitor.baseline.baseline import Baseline
+from monitor.baseline.encoder import baseline_encoder
 from monitor.demo import model
 from monitor.demo.scenes import write_scenes
 from monitor.encoding.decode import decode, picture
@@ -105,6 +108,7 @@ def test_a_live_module_is_left_as_it_is_and_its_baseline_needs_no_code(driftwhy,
     assert "420 images" in baseline.summary
     stream = [demo / "stream", "--table", demo / "stream.csv", "--json"]
     (incident,) = driftwhy("replay", baseline.path, *stream).json["incidents"]
+    assert baseline_encoder(Baseline.load(baseline.path), ModelSettings(), False).feature_mapper()
     assert {suspect["concept"] for suspect in incident["antecedents"]} == {"night", "rain"}
 
 
@@ -118,6 +122,20 @@ def test_a_live_timm_module_keeps_the_preprocessing_of_its_library():
     actual = encoder.encode(list(read_batch([image], None, "auto").records)).observations
     np.testing.assert_allclose(actual.probabilities, expected.detach(), atol=1e-5)
     assert encoder.spec.preprocessing.transform.library == "timm"
+
+
+def test_a_live_hugging_face_module_keeps_the_names_of_its_classes():
+    sizes = {"hidden_sizes": [8], "depths": [1], "embedding_size": 8}
+    config = transformers.ResNetConfig(id2label={0: "car", 1: "truck"}, **sizes)
+    module = transformers.ResNetForImageClassification(config)
+    with naming(module, ModelSettings(size=32, device="cpu")) as settings:
+        assert Encoder.from_settings(settings.model, settings).classes == ["car", "truck"]
+
+
+def test_a_table_in_another_order_than_its_files_is_refused(demo, table):
+    files = [demo / "stream" / name for name in table["file"][:3]]
+    with pytest.raises(api.DriftwhyError, match=r"row 0 .* stream-0002.png, but image 0"):
+        api.replay(demo / "baseline", list(map(Image.open, files)), table=table[2::-1])
 
 
 def test_embeddings_need_no_model_and_no_folder():
@@ -185,6 +203,9 @@ def test_a_pillow_image_gives_the_pixels_of_its_file(tmp_path, mode, suffix, opt
         ({"images": []}, "there are no images"),
         ({"images": Image.new("RGB", (8, 8))}, r"write a single image as \[image\]"),
         ({"images": np.zeros((8, 8, 3))}, r"write a single image as \[image\]"),
+        ({"images": [np.ones(2), np.ones(3)]}, "differ in length"),
+        ({"images": pd.DataFrame({"file": ["a.png"]})}, "belongs in `table`"),
+        ({"retrained": torch.nn.Identity()}, "give what `fit` returns"),
         ({"images": [1, 2]}, "not this int"),
         ({"images": [b""], "table": pd.DataFrame({"a": [1, 2]})}, "2 rows for 1 images"),
         ({"table": pd.DataFrame({"a": [1]})}, "needs a column `file`"),
@@ -203,3 +224,13 @@ def test_a_model_of_the_wrong_kind_or_size_is_refused(demo):
     flat = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(12, 2))
     with pytest.raises(api.DriftwhyError, match="check --size"):
         api.fit(demo / "reference", model=flat)
+
+
+@pytest.mark.parametrize(("shift", "step"), [(3, 3), (10, 3), (3, 1)])
+def test_a_large_shift_of_bare_embeddings_is_a_drift_and_no_run_of_frames(shift, step):
+    normal, shifted = np.random.default_rng(0).normal(size=(2, 600, 32))
+    shifted[::step] += shift
+    status = api.replay(api.fit(normal), shifted).to_dict()
+    assert (status["repeats"], status["frozen_keys"]) == (0, [])
+    assert [incident["state"] for incident in status["incidents"]] == ["open"]
+    assert status["trends"]["properties"] == {}

@@ -84,7 +84,7 @@ def test_added_images_stay_normal_through_later_rollovers(
 
     shutil.rmtree(nights)
     assert "as normal" not in driftwhy(*again, tmp_path / "v4").out
-    assert f"leaving out the 150 images from {nights}" in caplog.text
+    assert f"the 150 images from {nights} again, and they cannot be read" in caplog.text
     same_model = driftwhy("fit", "--from", tmp_path / "v2", "--out", tmp_path / "v5")
     assert "150 images from" in same_model.out
     other_reference = [
@@ -109,6 +109,7 @@ def test_an_accepted_drift_is_read_from_kafka_for_new_weights(
     assert "holds no drift that was accepted" in driftwhy(*fit, "--out", tmp_path / "v2").refusal
 
     AcceptedDrifts(old, tmp_path).add(encoder.encode(records).observations)
+    assert "give the --brokers" in driftwhy(*fit, "--out", tmp_path / "v2").refusal
     fitted = driftwhy(*fit, "--brokers", brokers, "--out", tmp_path / "v2")
     assert "150 images from an accepted drift" in fitted.out
     assert replay(tmp_path / "v2", "--json").json["incidents"] == []

@@ -12,7 +12,7 @@ from monitor.data.observation import Observations, objects
 from monitor.data.serialization import StateDict, from_state, to_state
 from monitor.drift.constants import MIN_EXAMPLES, MIN_IMAGES
 from monitor.drift.duplicates import NearDuplicateFilter
-from monitor.drift.features import FeatureBlock, Features
+from monitor.drift.features import FeatureBlock, Features, lengths
 from monitor.drift.reference.departures import DepartureScale
 from monitor.drift.reference.scaling import Scaling, properties_of
 from monitor.drift.reference.stretches import Stretches
@@ -157,16 +157,32 @@ class Reference:
         return self._features(observations, points, twins, groups)
 
     def frames(self, observations: Observations) -> np.ndarray:
-        """Images as repeats are recognised: at a distance of 1 from their twins, as a rule.
+        """Two views of each image, in which it is at a distance of 1 from its twins, as a rule.
 
-        A heavy blur makes all embeddings alike, and it takes the properties to tell them apart.
+        The first is its point, and the second is its raw embedding, because a large shift makes all
+        points alike. Both have the properties too, because a heavy blur makes all embeddings alike.
         """
         groups = self.stretches.groups_of(observations.keys)
         properties = properties_of(observations)
         distances = self._scale.centres[groups, :1] + 1e-3
         spreads = self._scale.units[groups, 1 : 1 + properties.shape[1]]
         scaled = properties / (spreads * properties.shape[1] ** 0.5)
-        return np.hstack([to_points(observations.embeddings) / distances, scaled])
+        n_images, n_features = observations.embeddings.shape
+        frames = np.empty((n_images, 2, n_features + properties.shape[1]))
+        frames[:, 0, :n_features] = to_points(observations.embeddings) / distances
+        frames[:, 1, :n_features] = observations.embeddings / (self._raw_unit * distances)
+        frames[:, :, n_features:] = scaled[:, None]
+        return frames
+
+    @cached_property
+    def _raw_unit(self) -> np.float64:
+        """The usual distance between the embeddings of twins, over that between their points."""
+        rows = np.linspace(0, len(self.observations) - 1, MIN_IMAGES, dtype=int)
+        twins = self._twins.rows[rows, -1]
+        own, others = self.observations.embeddings[[rows, twins]]
+        raw_gap = np.median(lengths(own.astype(float) - others))
+        point_gap = np.median(lengths(to_points(own) - to_points(others)))
+        return np.float64(raw_gap / point_gap if point_gap else np.inf)
 
     def only_read(self, block: FeatureBlock) -> FeatureBlock:
         """The images of a block that the lens has read, with its features added."""

@@ -22,8 +22,8 @@ from monitor.encoding.model import BatchSizes, Model
 from monitor.encoding.weights import digest
 
 CPU = torch.device("cpu")
-# The entry of a file from the Python API that holds the preprocessing which its module declared.
-DECLARED = "driftwhy_preprocessing.json"
+# The entry of a file from the Python API that holds what its module declared.
+DECLARED = "driftwhy.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +71,7 @@ class ExportedFormat(ModelFormat):
             ) from None
 
         declared = json.loads(extra_files[DECLARED] or "{}")
+        classes = declared.pop("classes", None)
         if "transform" in declared:
             declared["transform"] = LibraryTransform(**declared["transform"])
         if all(isinstance(side, int) for side in size):
@@ -80,6 +81,7 @@ class ExportedFormat(ModelFormat):
             module=module,
             weights_digest=digest(program.state_dict),
             preprocessing=declared,
+            classes=classes,
             batch_sizes=_batch_sizes(program, batch),
             # Comparing a symbolic dimension with a number would constrain it.
             greyscale=str(channels) == "1",
@@ -102,7 +104,12 @@ def _module_on(program: ExportedProgram, device: torch.device) -> nn.Module:
     """Move the program itself to the device, and return it as a module."""
     with warnings.catch_warnings(action="ignore"):
         # Only the unflattened form has modules to hook.
-        return torch.export.unflatten(move_to_device_pass(program, device))
+        module = torch.export.unflatten(move_to_device_pass(program, device))
+    # The example values from the export have symbolic sizes, with which no copy can be made.
+    for part in module.modules():
+        for node in part.graph.nodes if hasattr(part, "graph") else ():
+            node.meta = {}
+    return module
 
 
 def _require_device_of_export(path: Path) -> None:

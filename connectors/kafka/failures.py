@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 LOGGERS = [f"kafka.net.{name}" for name in ("connection", "inet", "manager", "transport")]
+# This logs why a token was refused. The later error can be lost, as the broker hangs up with it.
+TOKEN_LOGGER = "kafka.net.sasl.oauth"
 # Parts of the logged errors that no retry will mend, and what each means.
 REFUSALS = {
     "TokenError": "there is no token to log in with",
@@ -30,16 +32,23 @@ class ConnectionFailures(logging.Filter):
     @contextmanager
     def collected(self) -> Iterator[None]:
         """Collect the client's errors, and keep them out of the log, until the block ends."""
-        for name in LOGGERS:
-            logging.getLogger(name).addFilter(self)
+        token_logger = logging.getLogger(TOKEN_LOGGER)
+        level = token_logger.level
+        loggers = [token_logger, *map(logging.getLogger, LOGGERS)]
+        for logger in loggers:
+            logger.addFilter(self)
+        token_logger.setLevel(logging.DEBUG)
         try:
             yield
         finally:
-            for name in LOGGERS:
-                logging.getLogger(name).removeFilter(self)
+            token_logger.setLevel(level)
+            for logger in loggers:
+                logger.removeFilter(self)
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.WARNING:
+        if record.name == TOKEN_LOGGER:
+            self._errors.extend(map(str, record.args or ()))
+        elif record.levelno >= logging.WARNING:
             for argument in record.args or ():
                 if isinstance(argument, Exception):
                     self._errors.append(str(argument))

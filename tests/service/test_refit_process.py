@@ -34,7 +34,9 @@ def test_the_child_explains_as_this_process_does_and_survives_failures(supplied)
         # After an acceptance, the child must compare with the new baseline.
         hats = images(600, seed=6, drift=bearded_hats, share=0.7)
         accepted = baseline.with_accepted([replace(hats, kernel_norms=hats.kernel_norms[:, :0])])
-        assert not process.explain_with(accepted, "contrast")(window, None).rules
+        after_accepting = process.explain_with(accepted, "contrast")(window, None)
+        assert after_accepting.rules == explain_here(accepted, "contrast")(window, None).rules
+        assert after_accepting.rules != expected.rules
 
         (child,) = multiprocessing.active_children()
         child.kill()

@@ -34,9 +34,9 @@ def test_a_drift_of_all_images_is_not_called_about_100_percent():
     assert "in all or nearly all of the images." in render(replace(STATUS, incidents=(incident,)))
 
 
-def test_a_time_beyond_the_calendar_is_still_written():
+def test_a_time_that_was_stored_in_microseconds_is_written_as_such():
     incident = replace(INCIDENT, start_time=1.7e15, impact=None, rules=())
-    assert "Drift began at image 9 (53872825-" in render(replace(STATUS, incidents=(incident,)))
+    assert "Drift began at image 9 (2023-11-14" in render(replace(STATUS, incidents=(incident,)))
 
 
 def test_an_unconfirmed_suspicion_is_no_incident():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from monitor.commands.compare import DEFAULT_MODEL
 from monitor.demo.scenes import write_scenes
@@ -43,7 +43,7 @@ def test_the_readmes_example_names_the_cause(installed, tmp_path):
     write_scenes(tmp_path / "last_week", [False] * 30, random.Random(0))
     write_scenes(tmp_path / "today", [False] * 30, random.Random(1))
     for file in (tmp_path / "today").iterdir():
-        Image.open(file).filter(ImageFilter.GaussianBlur(2)).save(file)
+        Image.merge("RGB", Image.open(file).split()[::-1]).save(file)
     (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"))
     assert len(example.splitlines()) <= 10
 
@@ -57,6 +57,6 @@ def test_the_readmes_example_names_the_cause(installed, tmp_path):
     )
     assert result.returncode == 0, result.stderr
     lines = result.stdout.splitlines()
-    assert lines[0] == "blurred"
+    assert lines[0] == "red and blue swapped"
     assert lines[-1].count(str(installed)) == 2
     assert (installed / "driftwhy" / "py.typed").is_file()

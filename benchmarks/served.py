@@ -1,6 +1,8 @@
-"""Models as they are served: ResNet-18 as an ONNX file, and a detector that has no classes.
+"""Models as they are served: ResNet-18 as an ONNX file and in int8, and a detector.
 
 python -m benchmarks.served DATA onnx        the scenarios, in torch and in ONNX Runtime
+python -m benchmarks.served DATA int8        the scenarios, in fp32 and in int8
+python -m benchmarks.served DATA int8-real   the real cases, in int8
 python -m benchmarks.served DATA detector    the harbour's window, through DETR's backbone
 """
 
@@ -12,9 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
 from benchmarks import data, fault_data
-from benchmarks.cases import SIZE, read_cases, recording, without_labels
+from benchmarks.cases import SIZE, Case, read_cases, recording, without_labels
 from benchmarks.naming import rank
 from benchmarks.real import Outcome
 from benchmarks.report import print_table
@@ -23,10 +26,13 @@ from connectors.record import Position, Record
 from connectors.status import AntecedentStatus
 from monitor.data.observation import Batch, Observations
 from monitor.encoding.encoder import Encoder
+from monitor.encoding.int8.graph import Int8Graph
+from monitor.encoding.preprocess import to_pixels, upload
 from monitor.faults.copies import IMAGES, encode_copies
 from monitor.faults.rehearsal import Rehearsal
 from monitor.impact.classes import Classes
 from monitor.ingest.datasets import Encoded
+from monitor.ingest.quantising import MODEL_SAMPLE
 from monitor.settings.inputs import ModelSettings
 from tests.replay import Replay, in_memory
 
@@ -57,7 +63,26 @@ def detector_encoder() -> Encoder:
     return Encoder.from_settings(DETECTOR, settings)
 
 
-ENCODERS = {"onnx": onnx_encoder, "detector": detector_encoder}
+@cache
+def int8_encoder(folder: Path) -> Encoder:
+    """ResNet-18, quantised on the first images of a data set."""
+    size = [SIZE] if folder.parent.name == "streams" else None
+    encoder = Encoder.from_settings(data.MODEL, ModelSettings(size=size, engine="int8"))
+    path = CACHE / f"int8 {folder.name} model.safetensors"
+    if not path.exists():
+        files = sorted((folder / "images").iterdir())[:MODEL_SAMPLE]
+        images = (Image.open(file).convert("RGB") for file in files)
+        pixels = np.stack([to_pixels(image, encoder.preprocessing) for image in images])
+        encoder.engine.quantised(upload(pixels, encoder.device)).write(path)
+    encoder.engine.use_int8(Int8Graph.read(path), encoder.workers)
+    return encoder
+
+
+ENCODERS: dict[str, Callable[[Path], Encoder]] = {
+    "onnx": lambda _: onnx_encoder(),
+    "int8": int8_encoder,
+    "detector": lambda _: detector_encoder(),
+}
 
 
 def encoded(
@@ -69,7 +94,7 @@ def encoded(
     known = set(parts[0].observations.ids) if parts else set()
     records = [record for record in _records(folder, images) if record.id not in known]
     if records:
-        encoder = ENCODERS[model]()
+        encoder = ENCODERS[model](folder)
         if transform:
             records = [data.altered(record, transform) for record in records]
         parts += [batch for _, batch in encoder.batches(records)]
@@ -89,7 +114,7 @@ def copies(model: str, folder: Path, reference: Observations) -> list[Observatio
         name = f"{model} {folder.name} {fault_data.CATALOGUE} copies of {record.id}"
         path = CACHE / f"{name}.safetensors"
         if not path.exists():
-            encoder = ENCODERS[model]()
+            encoder = ENCODERS[model](folder)
             (images,) = encode_copies([record], encoder)
             Encoded(Batch(images), encoder.spec).save(path)
         spoiled.append(Encoded.load(path).batch.observations)
@@ -123,49 +148,56 @@ def suspects(
     return opened, incidents[0].antecedents[:SUSPECTS] if incidents else ()
 
 
-def onnx_row(scenario: Scenario) -> list[object]:
+def scenario_row(model: str, scenario: Scenario) -> list[object]:
     """Both runtimes get the same images, and the same linear head on their embeddings."""
     folder = scenario.folder
     in_torch = small_split(scenario)
     head = in_torch.head
     classify: Callable[[Observations], Observations] = partial(fault_data.classified, head=head)
     transform = scenario.drifted if scenario.kind == "transform" else None
-    in_onnx = Split(
+    served = Split(
         head,
-        reference=classify(encoded("onnx", folder, in_torch.reference)),
-        clean=classify(encoded("onnx", folder, in_torch.clean)),
-        drifted=classify(encoded("onnx", folder, in_torch.drifted, transform)),
+        reference=classify(encoded(model, folder, in_torch.reference)),
+        clean=classify(encoded(model, folder, in_torch.clean)),
+        drifted=classify(encoded(model, folder, in_torch.drifted, transform)),
     )
-    spoiled = [classify(images) for images in copies("onnx", folder, in_onnx.reference)]
-    rehearsal = Rehearsal.fit(spoiled, in_onnx.reference, Classes(list(head.classes_)).numbers)
-    opened, named = suspects(in_onnx, rehearsal)
+    spoiled = [classify(images) for images in copies(model, folder, served.reference)]
+    rehearsal = Rehearsal.fit(spoiled, served.reference, Classes(list(head.classes_)).numbers)
+    opened, named = suspects(served, rehearsal)
     torch_rehearsal = fault_data.rehearsal(folder, in_torch.reference, head)
     torch_opened, torch_named = suspects(in_torch, torch_rehearsal)
 
-    gap = np.abs(in_onnx.drifted.probabilities - in_torch.drifted.probabilities).max()
+    gap = np.abs(served.drifted.probabilities - in_torch.drifted.probabilities).max()
+    predicted = [parts.reference.probabilities.argmax(axis=1) for parts in (served, in_torch)]
     texts = [suspect.text for suspect in named]
     return [
         scenario.name,
         torch_named[0].text if torch_named else "–",
         texts[0] if texts else "–",
+        f"{rank(scenario.cause, torch_named):.0f}".replace("inf", "–"),
         f"{rank(scenario.cause, named):.0f}".replace("inf", "–"),
         "yes" if texts == [suspect.text for suspect in torch_named] else "**no**",
         "yes" if opened == torch_opened else "**no**",
         f"{gap:.0e}",
+        f"{np.equal(*predicted).mean():.1%}",
     ]
 
 
-def detector_row(folder: Path) -> list[object]:
-    (case,) = (case for case in read_cases(folder) if case.name == CASE)
+def case_row(model: str, case: Case) -> list[object]:
+    """A real case. In int8 the model keeps the head that was trained on its fp32 embeddings."""
     recorded = recording(case.folder)
+    head, classes = (None, []) if model == "detector" else (recorded.head, recorded.classes)
+    classify: Callable[[Observations], Observations] = partial(fault_data.classified, head=head)
     rows = recorded.rows(case.watched)
-    reference = encoded("detector", case.folder, without_labels(recorded.reference(case.reference)))
-    images = encoded("detector", case.folder, without_labels(recorded.observations[rows]))
-    spoiled = copies("detector", case.folder, reference)
-    rehearsal = Rehearsal.fit(spoiled, reference, Classes([]).numbers)
+    reference = recorded.reference(case.reference)
+    reference = reference if classes else without_labels(reference)
+    reference = classify(encoded(model, case.folder, reference))
+    images = classify(encoded(model, case.folder, without_labels(recorded.observations[rows])))
+    spoiled = [classify(copied) for copied in copies(model, case.folder, reference)]
+    rehearsal = Rehearsal.fit(spoiled, reference, Classes(classes if head else []).numbers)
 
-    replay = Replay(in_memory(reference, classes=[], rehearsal=rehearsal))
-    middle = int(np.searchsorted(rows, case.open_at, side="right"))
+    replay = Replay(in_memory(reference, classes, rehearsal=rehearsal))
+    middle = int(np.searchsorted(rows, case.open_at or 0, side="right"))
     shown = replay.update(images[:middle], finish=False).open_incidents
     outcome = Outcome(case, rows, replay.update(images[middle:]).incidents, shown)
     return [
@@ -181,16 +213,20 @@ def detector_row(folder: Path) -> list[object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds scenarios.csv and streams/")
-    parser.add_argument("model", choices=ENCODERS)
+    parser.add_argument("model", choices=[*ENCODERS, "int8-real"])
     options = parser.parse_args()
     CACHE.mkdir(parents=True, exist_ok=True)
-    if options.model == "onnx":
-        header = ["scenario", "first suspect in torch", "in ONNX", "rank of the cause"]
-        header += ["same top 3", "same opening and verdict", "gap in probability"]
-        print_table(header, map(onnx_row, read_scenarios(options.data)))
+    if options.model in ("onnx", "int8"):
+        header = ["scenario", "first suspect in torch", f"in {options.model}"]
+        header += ["rank of the cause in torch", f"in {options.model}", "same top 3"]
+        header += ["same opening and verdict", "gap in probability", "same predictions"]
+        rows = (scenario_row(options.model, one) for one in read_scenarios(options.data))
     else:
         header = ["case", "holds", "pages, by row", "info incidents", "first suspect", "verdict"]
-        print_table(header, [detector_row(options.data)])
+        model = options.model.removesuffix("-real")
+        cases = [case for case in read_cases(options.data) if model == "int8" or case.name == CASE]
+        rows = (case_row(model, case) for case in cases)
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

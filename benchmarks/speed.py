@@ -1,6 +1,6 @@
 """The speed of the whole path and of its parts, each beside a point of comparison in the same run.
 
-python -m benchmarks.speed DATA [--only pipeline detector scale scrapes device]
+python -m benchmarks.speed DATA [--only pipeline int8 lens detector scale scrapes device]
 """
 
 import argparse
@@ -11,13 +11,13 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import capacity, throughput
+from benchmarks import capacity, quantised, throughput
 from benchmarks.report import print_table
 from monitor.encoding.tuning import has_native
 from monitor.util.threads import thread_count
 from tests.services.broker import kafka
 
-PARTS = ("pipeline", "detector", "scale", "scrapes", "device")
+PARTS = ("pipeline", "int8", "lens", "detector", "scale", "scrapes", "device")
 
 
 def main() -> None:
@@ -26,7 +26,10 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--models", nargs="+", default=["resnet18", "resnet50"])
     parser.add_argument("--engine", default="auto", help="fp32 stands in for a CPU without bf16")
+    parser.add_argument("--rounds", type=int, default=throughput.ROUNDS)
+    parser.add_argument("--turn", type=float, default=throughput.TURN_S, help="in seconds")
     options = parser.parse_args()
+    throughput.ROUNDS, throughput.TURN_S = options.rounds, options.turn
     faces, bf16 = options.data / "faces", has_native(torch.device("cpu"), "bf16")
     print(f"{thread_count(None)} CPUs, {'with' if bf16 else 'without'} bf16.\n")
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
@@ -34,6 +37,8 @@ def main() -> None:
         brokers = cache(lambda: stack.enter_context(kafka(folder)))
         tables = {
             "pipeline": lambda m: throughput.pipeline(faces, m, options.engine, folder, brokers()),
+            "int8": lambda m: quantised.pipeline(faces, m, folder, brokers()),
+            "lens": lambda _: quantised.lens(faces, folder),
             "detector": lambda m: capacity.against_alibi(faces, m),
             "scale": lambda m: capacity.scale(faces, m, folder, brokers()),
             "scrapes": lambda m: throughput.scrapes(faces, m, options.engine, folder, brokers()),
@@ -43,8 +48,9 @@ def main() -> None:
             if part == "device" and not torch.cuda.is_available():
                 print("There is no GPU, so CUDA is not measured.")
                 continue
-            rows = [tables[part](model) for model in options.models]
-            print_table([part, *options.models], ([n, *(r[n] for r in rows)] for n in rows[0]))
+            models = ["SigLIP"] if part == "lens" else options.models
+            rows = [tables[part](model) for model in models]
+            print_table([part, *models], ([n, *(r[n] for r in rows)] for n in rows[0]))
 
 
 if __name__ == "__main__":

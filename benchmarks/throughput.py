@@ -46,14 +46,14 @@ def driftwhy(*arguments: object) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def table(faces: Path, path: Path, part: str) -> list[object]:
+def table(faces: Path, path: Path, part: str, size: int | None = None) -> list[object]:
     """Write the reference, a calm stream or a drifting one, and return the arguments for it."""
     rows = attributes(faces).sample(frac=1, random_state=0)
     usual, drifted = rows[rows[CAUSE] != 1], rows[rows[CAUSE] == 1][:300]
     parts = {"reference": usual[:REFERENCE], "calm": usual[REFERENCE:]}
     mixed = usual[REFERENCE:][: 4 * len(drifted)].index.append(drifted.index)
     parts["drifting"] = rows.loc[mixed].sample(frac=1, random_state=0)
-    parts[part].to_csv(path, index=False)
+    parts[part][:size].to_csv(path, index=False)
     return [faces / "images", "--table", path]
 
 
@@ -121,6 +121,8 @@ def bare_pass(encoder: Encoder, records: list[Record]) -> Callable[[], int]:
     images = (Image.open(io.BytesIO(record.read())).convert("RGB") for record in files)
     pixels = np.stack([to_pixels(image, encoder.preprocessing) for image in images])
     batch = network.batch(upload(pixels, encoder.device))
+    if encoder.int8:
+        return lambda: len(encoder.int8.run(batch.numpy())["embeddings"])
     return torch.inference_mode()(lambda: len(network.module(batch).cpu()))
 
 

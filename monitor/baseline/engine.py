@@ -53,6 +53,8 @@ def _remedy(spec: EncoderSpec, settings: EngineSettings) -> str:
     asks_for_other_decoder = settings.decoder not in ("auto", spec.decoder)
     if asks_for_other_engine or asks_for_other_decoder:
         return "leave out --engine and --decoder, or run `driftwhy fit` again with them"
+    if spec.engine == "int8":
+        return "this processor or this OpenVINO computes int8 differently; run `driftwhy fit` here"
     remedy = "the model's code, a library or the device has changed; run `driftwhy fit` again here"
     if spec.decoder == "device":
         remedy += ", or anywhere with --decoder pillow"

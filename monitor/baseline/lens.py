@@ -5,16 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from connectors.errors import InputError
 from connectors.files.prompts import read_prompts
 from monitor.baseline.baseline import Baseline
-from monitor.lens.cache import MAX_DISTANCE, embedded_vocabulary
-from monitor.lens.fitted import FittedLens
+from monitor.lens.cache import embedded_vocabulary
+from monitor.lens.fitted import FittedLens, is_same
 from monitor.lens.prompts import Prompts
 from monitor.lens.reading import LensReader
 from monitor.settings.analysis import AnalysisSettings, LensSettings
+from monitor.settings.commands import EncodeSettings
 
 if TYPE_CHECKING:
     from monitor.lens.model import Lens
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 DEFAULT = "google/siglip-base-patch16-224"
+INT8_LENS = "lens-int8.safetensors"
 
 
 def new_lens(settings: LensSettings, device: str) -> tuple["Lens", FittedLens]:
@@ -39,8 +39,16 @@ def new_lens(settings: LensSettings, device: str) -> tuple["Lens", FittedLens]:
     return lens, fitted
 
 
+def stored_lens(fitted: FittedLens, settings: LensSettings, device: str) -> FittedLens:
+    """A fitted lens with the user's prompts. Its model is loaded only to embed new ones."""
+    own_prompts = _own_prompts(settings)
+    if not settings.lens_model and own_prompts in ([], fitted.prompts.own_names):
+        return fitted
+    return _with_prompts(fitted, own_prompts, _load_same(fitted, settings.lens_model, device))
+
+
 def pinned_lens(
-    baseline: Baseline, settings: AnalysisSettings
+    baseline: Baseline, settings: AnalysisSettings, reads_images: bool = True
 ) -> tuple[Baseline, LensReader | None]:
     """Load the lens that read the baseline's reference, unless the settings turn it off.
 
@@ -50,48 +58,93 @@ def pinned_lens(
         The baseline as it was fitted.
     settings
         Whether to use the lens, where its copy is, and the user's prompts.
+    reads_images
+        False if the lens's embeddings will come with the observations.
 
     Returns
     -------
     Baseline
         The baseline with the prompts that apply now.
     LensReader or None
-        The reader, if a lens is to be used.
+        The reader, if a lens is to read images.
 
     Raises
     ------
     InputError
         If the settings ask for a lens that the baseline lacks, or name another model.
     """
-    fitted = baseline.lens
+    fitted = _wanted_lens(baseline, settings.lens is not False, settings.wants_lens)
     if fitted is None:
-        if settings.wants_lens:
-            raise InputError(f"the baseline {baseline.folder} has no lens; fit it with --lens")
-        return baseline, None
-    if settings.lens is False:
-        return baseline.with_lens(None), None
+        return (baseline.with_lens(None) if baseline.lens else baseline), None
+    reader = None
+    if reads_images and _can_read(baseline, fitted):
+        lens = _load_pinned(baseline, fitted, settings.lens_model, settings.device)
+        reader = LensReader(lens, baseline.manifest.encoder.preprocessing)
+        prompted = _with_prompts(fitted, _own_prompts(settings), lens)
+    else:
+        prompted = stored_lens(fitted, settings, settings.device)
+    return (baseline if prompted is fitted else baseline.with_lens(prompted)), reader
 
-    own_prompts = _own_prompts(settings)
-    name = _absolute_name(settings.lens_model or fitted.model)
-    lens = _load(name, settings.device)
-    if not _is_same_fingerprint(lens.fingerprint(), fitted.fingerprint):
+
+def encoder_lens(baseline: Baseline, settings: EncodeSettings) -> LensReader | None:
+    """The reader with which `encode` runs a baseline's lens, unless the settings turn it off."""
+    is_required = bool(settings.lens or settings.lens_model)
+    fitted = _wanted_lens(baseline, settings.lens is not False, is_required)
+    if fitted is None:
+        return None
+    lens = _load_pinned(baseline, fitted, settings.lens_model, settings.device)
+    return LensReader(lens, baseline.manifest.encoder.preprocessing)
+
+
+def _wanted_lens(baseline: Baseline, is_allowed: bool, is_required: bool) -> FittedLens | None:
+    if not is_allowed:
+        return None
+    if is_required and baseline.lens is None:
+        raise InputError(f"the baseline {baseline.folder} has no lens; fit it with --lens")
+    return baseline.lens
+
+
+def _can_read(baseline: Baseline, fitted: FittedLens) -> bool:
+    """A baseline that was fitted on observations lacks the quantised lens that read them."""
+    return fitted.int8_fingerprint is None or INT8_LENS in baseline.manifest.checksums
+
+
+def _with_prompts(fitted: FittedLens, own_prompts: list[str], lens: "Lens") -> FittedLens:
+    if own_prompts in ([], fitted.prompts.own_names):
+        return fitted
+    # Embedding the wider vocabulary for a baseline that lacks it would delay each start.
+    is_wide = fitted.prompts.wider is not None
+    prompts = Prompts.embed(own_prompts, lens.embed_texts, fitted.prompts.words, is_wide)
+    return replace(fitted, prompts=prompts)
+
+
+def _load_pinned(baseline: Baseline, fitted: FittedLens, copy: str | None, device: str) -> "Lens":
+    """The lens as it read the reference, which is quantised if it was then."""
+    if fitted.int8_fingerprint is None:
+        return _load_same(fitted, copy, device)
+    # OpenVINO is an optional extra.
+    from monitor.encoding.int8.graph import Int8Graph
+
+    lens = _load_same(fitted, copy, "cpu")
+    lens.int8 = Int8Graph.read(baseline.folder / INT8_LENS)
+    if not is_same(lens.fingerprint(), fitted.int8_fingerprint):
+        raise InputError(
+            "this processor or this OpenVINO computes the int8 lens differently, which would look "
+            "like drift; run `driftwhy fit` here, or give --no-lens"
+        )
+    return lens
+
+
+def _load_same(fitted: FittedLens, copy: str | None, device: str) -> "Lens":
+    """The fitted lens's model, from its own name or from the name of a copy."""
+    name = _absolute_name(copy or fitted.model)
+    lens = _load(name, device)
+    if not is_same(lens.fingerprint(), fitted.fingerprint):
         raise InputError(
             f"the lens {name} is not the {fitted.model} that read the reference, which would "
             "look like drift; give that one as --lens-model, or run `driftwhy fit` again"
         )
-    if own_prompts and own_prompts != fitted.prompts.own_names:
-        # Embedding the wider vocabulary for a baseline that lacks it would delay each start.
-        is_wide = fitted.prompts.wider is not None
-        prompts = Prompts.embed(own_prompts, lens.embed_texts, fitted.prompts.words, is_wide)
-        baseline = baseline.with_lens(replace(fitted, prompts=prompts))
-    return baseline, LensReader(lens, baseline.manifest.encoder.preprocessing)
-
-
-def _is_same_fingerprint(actual: np.ndarray, expected: np.ndarray) -> bool:
-    if actual.shape != expected.shape:
-        return False
-    distances = np.linalg.norm(actual - expected, axis=1)
-    return bool(distances.max() <= MAX_DISTANCE)
+    return lens
 
 
 def _load(name: str, device: str) -> "Lens":

@@ -16,6 +16,8 @@ from monitor.settings.inputs import EngineSettings, ModelSettings
 
 log = logging.getLogger(__name__)
 
+INT8 = "int8.safetensors"
+
 
 def pin(folder: Path, encoder: BaseEncoder, settings: ModelSettings) -> str | None:
     """Copy the encoder's model into a baseline's folder, and return its weights' origin."""
@@ -23,6 +25,8 @@ def pin(folder: Path, encoder: BaseEncoder, settings: ModelSettings) -> str | No
     assert isinstance(encoder, Encoder)
     model_format = format_of(settings.model)
     model_format.pin(settings.model, encoder.model, folder)
+    if encoder.int8:
+        encoder.int8.write(folder / INT8)
     if settings.weights:
         return str(settings.weights.absolute())
     return model_format.weights_origin(settings.model)
@@ -46,7 +50,13 @@ def pinned_encoder(baseline: Baseline, settings: EngineSettings) -> Encoder:
     spec = baseline.manifest.encoder
     check_weights(baseline, settings.weights)
     model = fitted_format(baseline).load_pinned(spec.model, baseline.folder)
-    encoder = Encoder.from_spec(spec, model, settings)
+    int8 = None
+    if spec.engine == "int8":
+        # OpenVINO is an optional extra.
+        from monitor.encoding.int8.graph import Int8Graph
+
+        int8 = Int8Graph.read(baseline.folder / INT8)
+    encoder = Encoder.from_spec(spec, model, settings, int8)
     match_engine(baseline, encoder, settings)
     log.info("using %s", encoder)
     return encoder

@@ -1,17 +1,21 @@
 """`driftwhy encode`: turns images into observations, in a file or on another topic."""
 
+import logging
 from pathlib import Path
 
 from connectors.errors import InputError
+from monitor.analysis.lens_sampling import LensSampler
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
+from monitor.baseline.lens import encoder_lens
 from monitor.data.observation import Batch
-from monitor.encoding.base import BaseEncoder
-from monitor.ingest.datasets import TRY_PEEK, Encoded, Images, new_encoder, open_source
+from monitor.ingest.datasets import TRY_PEEK, Encoded, new_encoder, open_source
 from monitor.ingest.kafka import await_topics
 from monitor.service.encoder_worker import run_encoder
 from monitor.service.process import ending_with_any_thread, stop_on_signals
 from monitor.settings.commands import EncodeSettings
+
+log = logging.getLogger(__name__)
 
 
 def main(settings: EncodeSettings) -> int:
@@ -37,19 +41,26 @@ def _encode_to_file(settings: EncodeSettings, out: Path) -> None:
     source = open_source(settings)
     if isinstance(source, Encoded):
         raise InputError(f"{settings.images} holds observations already")
-    encoder = _load_encoder(source, settings)
+    baseline = Baseline.load(settings.baseline) if settings.baseline else None
+    if baseline:
+        encoder = baseline_encoder(baseline, settings, source.are_embeddings)
+    else:
+        encoder = new_encoder(source, settings)
+    reader = encoder_lens(baseline, settings) if baseline else None
     out.parent.mkdir(parents=True, exist_ok=True)
 
-    batch = Batch.concatenate([part for _, part in source.encode(encoder)])
+    encoded = source.encode(encoder)
+    lens = None
+    if baseline and reader:
+        log.info("the lens will read every new image, a few in a second; --no-lens skips this")
+        lens = baseline.lens
+        sampler = LensSampler(baseline.reference)
+        parts = [reader.read(records, part, sampler.choose(part, 1)) for records, part in encoded]
+    else:
+        parts = [part for _, part in encoded]
+    batch = Batch.concatenate(parts)
     if len(batch.observations) == 0:
         hint = "" if settings.images else f"; {TRY_PEEK}"
         raise InputError(f"none of the {source.count} records is a usable image{hint}")
-    Encoded(batch, encoder.spec, encoder.classes).save(out)
+    Encoded(batch, encoder.spec, encoder.classes, lens).save(out)
     print(f"Wrote {len(batch.observations)} observations to {out}; {batch.skipped} skipped.")
-
-
-def _load_encoder(source: Images, settings: EncodeSettings) -> BaseEncoder:
-    if not settings.baseline:
-        return new_encoder(source, settings)
-    baseline = Baseline.load(settings.baseline)
-    return baseline_encoder(baseline, settings, are_embeddings=source.are_embeddings)

@@ -11,6 +11,7 @@ from connectors.errors import InputError
 
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 Precision = Literal["fp32", "bf16", "fp16"]
+EngineName = Literal[Precision, "int8"]
 Decoder = Literal["pillow", "device"]
 
 
@@ -144,6 +145,8 @@ class EncoderSpec(BaseModel):
         The model's input, and where its features are read. Supplied embeddings have neither.
     engine
         The precision to which the weights are rounded.
+    int8_digest
+        A hash of the quantised model, which depends on the images that it was quantised on.
     decoder
         What decodes and scales JPEG files.
     version
@@ -166,7 +169,8 @@ class EncoderSpec(BaseModel):
     weights_digest: str
     preprocessing: Preprocessing | None
     taps: Taps | None
-    engine: Annotated[Precision, BeforeValidator(_without_format_1_prefix)] = "fp32"
+    engine: Annotated[EngineName, BeforeValidator(_without_format_1_prefix)] = "fp32"
+    int8_digest: str | None = None
     decoder: Decoder = "pillow"
     version: str | None = None
     multi_label: bool = False
@@ -179,6 +183,7 @@ class EncoderSpec(BaseModel):
             "preprocessing": "preprocessing",
             "taps": "layer",
             "engine": "--engine",
+            "int8_digest": "quantised model",
             "decoder": "--decoder",
             "multi_label": "--multi-label",
         }

@@ -90,6 +90,8 @@ class BaseEncoder(ABC):
         The names of the classes, if the model has them.
     kernel_count
         The number of kernel norms in an observation.
+    agreement
+        How well the model agrees with its original, if this encoder has quantised it.
     stopwatch
         The time spent in each stage.
     """
@@ -98,6 +100,7 @@ class BaseEncoder(ABC):
     class_count: int
     classes: list[str] | None = None
     kernel_count = 0
+    agreement: str | None = None
 
     def __init__(self, batch_size: int, workers: int) -> None:
         self.batch_size = batch_size

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 
 from connectors.errors import InputError
-from monitor.data.encoder_spec import Decoder, EncoderSpec, Precision, Preprocessing
+from monitor.data.encoder_spec import Decoder, EncoderSpec, EngineName, Precision, Preprocessing
 from monitor.encoding.device import INTERPOLATIONS
 from monitor.encoding.tuning import has_native
 from monitor.settings.inputs import EngineSettings
@@ -14,8 +14,8 @@ from monitor.settings.inputs import EngineSettings
 class Choice(NamedTuple):
     """One way to run a model: the precisions of its weights and arithmetic, and the decoder."""
 
-    weights: Precision
-    arithmetic: Precision
+    weights: EngineName
+    arithmetic: EngineName
     decoder: Decoder
 
     def __str__(self) -> str:
@@ -35,8 +35,17 @@ def list_choices(
     `fit` takes the first. With a baseline, whose spec is `pinned`, the first is taken that gives
     the same observations as the baseline's.
     """
+    decoders = _decoders(settings, preprocessing, pinned)
+    if pinned and "int8" in (pinned.engine, settings.engine):
+        if settings.engine not in ("auto", pinned.engine):
+            raise InputError(
+                f"the baseline was fitted with --engine {pinned.engine}, and --engine "
+                f"{settings.engine} would look like drift; leave out --engine, or run "
+                "`driftwhy fit` again with it"
+            )
+        return [Choice("int8", "int8", decoder) for decoder in decoders]
     choices = []
-    for decoder in _decoders(settings, preprocessing, pinned):
+    for decoder in decoders:
         for weights in _precisions(settings, device, is_large, pinned):
             if has_native(device, weights):
                 choices.append(Choice(weights, arithmetic=weights, decoder=decoder))
@@ -49,9 +58,11 @@ def _precisions(
     settings: EngineSettings, device: torch.device, is_large: bool, pinned: EncoderSpec | None
 ) -> list[Precision]:
     on_gpu = device.type == "cuda"
+    if settings.engine == "int8":
+        return ["fp32"]  # A new model runs as it is until it has been quantised.
     if settings.engine != "auto":
         return [settings.engine]
-    if pinned:
+    if pinned and pinned.engine != "int8":
         if on_gpu and is_large and pinned.engine == "fp32":
             # fp16 has three more bits than bf16, which is usually enough to pass for fp32.
             return ["fp16", "fp32"]

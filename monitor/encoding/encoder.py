@@ -1,8 +1,9 @@
 """The encoder that runs the user's model on images."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from connectors.errors import BadRecordError, InputError
 from connectors.record import Record
 from monitor.data.encoder_spec import EncoderSpec, Preprocessing, Taps
 from monitor.data.observation import PROPERTIES
-from monitor.encoding.base import BaseEncoder, MapFeatures, Measurements, digest_of
+from monitor.encoding.agreement import Agreement
+from monitor.encoding.base import BaseEncoder, MapFeatures, Measurements, Outputs, digest_of
 from monitor.encoding.choices import Choice, list_choices
 from monitor.encoding.decode import Picture, picture
 from monitor.encoding.detectors import detector_preprocessing
@@ -26,6 +28,9 @@ from monitor.encoding.preprocess import choose_preprocessing, to_pixels, upload
 from monitor.encoding.properties import measure
 from monitor.settings.inputs import EngineSettings, ModelSettings
 from monitor.util.threads import thread_count
+
+if TYPE_CHECKING:
+    from monitor.encoding.int8.graph import Int8Graph
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +66,8 @@ class Encoder(BaseEncoder):
         Whether the outputs are independent labels. With None, they are if a sigmoid makes them.
     pinned
         The spec of the reference that the observations will be compared with, if there is one.
+    int8
+        That reference's quantised model, if it has one.
 
     Attributes
     ----------
@@ -95,8 +102,9 @@ class Encoder(BaseEncoder):
         scores: str | None = None,
         multi_label: bool | None = None,
         pinned: EncoderSpec | None = None,
+        int8: "Int8Graph | None" = None,
     ) -> None:
-        self.device = _device_for(model, settings)
+        self.device = _device_for(model, settings, bool(int8) or settings.engine == "int8")
         threads = thread_count(settings.threads)
         torch.set_num_threads(min(torch.get_num_threads(), threads))
         is_large = model.n_weights >= LARGE_MODEL_WEIGHTS
@@ -111,6 +119,7 @@ class Encoder(BaseEncoder):
 
         self.model = model
         self.preprocessing = preprocessing
+        self.int8 = int8
         self._pinned = pinned
         self._logged_scales: set[str] = set()
 
@@ -164,7 +173,13 @@ class Encoder(BaseEncoder):
         return encoder
 
     @classmethod
-    def from_spec(cls, spec: EncoderSpec, model: Model, settings: EngineSettings) -> "Encoder":
+    def from_spec(
+        cls,
+        spec: EncoderSpec,
+        model: Model,
+        settings: EngineSettings,
+        int8: "Int8Graph | None" = None,
+    ) -> "Encoder":
         """Run a loaded model with the preprocessing and the taps of a reference."""
         assert spec.preprocessing
         return cls(
@@ -175,6 +190,7 @@ class Encoder(BaseEncoder):
             settings=settings,
             multi_label=spec.multi_label,
             pinned=spec,
+            int8=int8,
         )
 
     def __str__(self) -> str:
@@ -183,11 +199,28 @@ class Encoder(BaseEncoder):
     def use(self, choice: Choice) -> None:
         """Switch to one of `choices`. No worker may be encoding meanwhile."""
         parallel_passes = 1 if self.device.type == "cuda" else self.workers
-        self.engine.tune(choice.weights, choice.arithmetic, parallel_passes)
+        if choice.weights == "int8" or choice.arithmetic == "int8":
+            assert self.int8
+            self.engine.use_int8(self.int8, parallel_passes)
+        else:
+            self.engine.tune(choice.weights, choice.arithmetic, parallel_passes)
         self.choice = choice
         self._device_decoder = None
         if choice.decoder == "device":
             self._device_decoder = DeviceDecoder(self.device, self.preprocessing)
+
+    def quantise(self, pictures: Iterable[Picture]) -> Agreement:
+        """Switch to int8, with some typical pictures, and compare the two models on all of them."""
+        pixels = upload(np.stack([self._model_pixels(one) for one in pictures]), self.device)
+        self.int8 = self.engine.quantised(pixels)
+        original = self._outputs(pixels)
+        self.choices = [Choice("int8", "int8", self.choice.decoder)]
+        self.use(self.choices[0])
+        update = {"engine": "int8", "int8_digest": self.int8.digest}
+        self.spec = self.spec.model_copy(update=update)
+        agreement = Agreement.of(self._outputs(pixels), original, self.engine.multi_label)
+        self.agreement = str(agreement)
+        return agreement
 
     def prepare_worker(self) -> None:
         # torch sets a thread's count at its first call, which would override the next line.
@@ -198,10 +231,14 @@ class Encoder(BaseEncoder):
         if not self.kernel_count:
             return None
         try:
-            return FeatureMapper(self.engine.network.replica(), self.device)
+            return FeatureMapper(self.engine.readable.replica(), self.device)
         except Exception as error:  # The model is the user's code, and may not allow a copy.
             log.warning("the incident page will have no heat maps: %s", error)
             return None
+
+    def _outputs(self, pixels: torch.Tensor) -> Outputs:
+        parts = [self.engine(batch) for batch in pixels.split(self.batch_size)]
+        return Outputs._make(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 
     def _new_spec(self, name: str) -> EncoderSpec:
         return EncoderSpec(
@@ -294,8 +331,12 @@ class Encoder(BaseEncoder):
             self.spec = self.spec.model_copy(update={"resized": True})
 
 
-def _device_for(model: Model, settings: EngineSettings) -> torch.device:
+def _device_for(model: Model, settings: EngineSettings, is_int8: bool) -> torch.device:
     """The device to run a model on. Raises `InputError` if it cannot run as the settings ask."""
+    if is_int8:
+        if settings.device not in ("auto", "cpu"):
+            raise InputError(f"--engine int8 runs on a CPU; leave out --device {settings.device}")
+        return torch.device("cpu")
     device = choose_device(settings.device)
     if not model.is_graph:
         return device

@@ -2,7 +2,9 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from connectors.errors import InputError
 from monitor.data.encoder_spec import Precision, Preprocessing, Taps
 from monitor.encoding.base import Outputs
 from monitor.encoding.gpu import gpu_problem, has_gpu
+from monitor.encoding.graphs.network import GraphNetwork
 from monitor.encoding.model import Model
 from monitor.encoding.network import Network, RawOutputs
 from monitor.encoding.open_network import open_network
@@ -18,6 +21,9 @@ from monitor.encoding.outputs import TapRequest
 from monitor.encoding.pass_limit import PassLimit
 from monitor.encoding.preprocess import upload
 from monitor.encoding.tuning import tuned
+
+if TYPE_CHECKING:
+    from monitor.encoding.int8.graph import Int8Graph
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +65,9 @@ class Engine:
     Attributes
     ----------
     network
-        The network in use, which `tune` replaces.
+        The network in use, which `tune` and `use_int8` replace.
+    readable
+        The last network that was not quantised, whose inner layers can be read for heat maps.
     empty_outputs
         The outputs for no image, whose arrays have the right widths.
 
@@ -106,12 +114,36 @@ class Engine:
             raise InputError("the model ends in a softmax; leave out --multi-label")
 
         self.network = self._untuned
+        self.readable = self._untuned
         example_outputs = self._to_outputs(self._untuned(self._examples[:1]))
         self.empty_outputs = Outputs._make(array[:0] for array in example_outputs)
 
     def tune(self, weights: Precision, arithmetic: Precision, parallel_passes: int) -> None:
         """Build a fast network in these precisions, with a replica for each parallel pass."""
-        self.network = tuned(self._untuned, self._examples[:2], weights, arithmetic)
+        self.readable = tuned(self._untuned, self._examples[:2], weights, arithmetic)
+        self._use(self.readable, parallel_passes)
+
+    def quantised(self, pixels: torch.Tensor) -> "Int8Graph":
+        """Quantise the network in use, which is in fp32, on some of these typical images."""
+        # OpenVINO is an optional extra.
+        from monitor.encoding.int8.conversion import from_network
+        from monitor.encoding.int8.quantisation import quantise, spread_sample
+
+        inputs = self._untuned.batch(spread_sample(pixels))
+        return quantise(partial(from_network, self.network, inputs), inputs)
+
+    def use_int8(self, graph: "Int8Graph", parallel_passes: int) -> None:
+        """Run a quantised copy of the model from now on."""
+        network = GraphNetwork(
+            run=graph.run,
+            preprocessing=self._untuned.preprocessing,
+            batch_sizes=graph.run.batch_sizes,
+            taps=self.taps,
+        )
+        self._use(network, parallel_passes)
+
+    def _use(self, network: Network, parallel_passes: int) -> None:
+        self.network = network
         self._idle_networks = SimpleQueue()
         self._idle_networks.put(self.network)
         with suppress(Exception):  # A module that cannot be copied takes its passes in turn.

@@ -14,6 +14,7 @@ from monitor.data.encoder_spec import LibraryTransform
 from monitor.encoding.tensors import WHITE
 
 Transform = Callable[[Image.Image], torch.Tensor]
+Scale = Callable[[Image.Image], Image.Image]
 
 # Libraries scale a whole image before they crop it, so a thinner one would become huge.
 MAX_ASPECT = 32
@@ -46,9 +47,9 @@ class LibraryPreprocessor:
     def __init__(self, description: LibraryTransform) -> None:
         config = json.loads(description.config)
         self._transform = BUILDERS[description.library](config)
-        # timm can stop before it normalises, which saves undoing that.
-        is_timm = description.library == "timm"
-        self._to_bytes = _timm(config | {"normalize": False}) if is_timm else self._denormalised
+        # Where a library scales with Pillow, stopping after that saves undoing the normalisation.
+        scaler = SCALERS.get(description.library)
+        self._scale = scaler(config) if scaler else None
         black = self._output_for("black")
         white = self._output_for("white")
         self.bgr = bool(np.argmax((self._output_for("red") - black) / (white - black)) == 2)
@@ -60,11 +61,10 @@ class LibraryPreprocessor:
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         """Scale and crop an image in RGB, and return its bytes as height × width × channels."""
-        return self._to_bytes(image).numpy()[self._channels].transpose(1, 2, 0)
-
-    def _denormalised(self, image: Image.Image) -> torch.Tensor:
+        if self._scale:
+            return np.asarray(self._scale(image))
         levels = self._transform(image).float().sub_(self._black).mul_(self._levels_per_unit)
-        return levels.round_().clamp_(0, WHITE).byte()
+        return levels.round_().clamp_(0, WHITE).byte().numpy()[self._channels].transpose(1, 2, 0)
 
     def _output_for(self, colour: str) -> np.ndarray:
         """The value of each channel at the centre, which no padding reaches."""
@@ -119,4 +119,22 @@ def _transformers(config: dict[str, Any]) -> Transform:
     return lambda image: processor(image, return_tensors="pt")["pixel_values"][0]
 
 
+def _timm_scaler(config: dict[str, Any]) -> Scale:
+    from timm.data import create_transform
+    from torchvision.transforms import Compose
+
+    *steps, _to_tensor = create_transform(**config | {"normalize": False}).transforms
+    return Compose(steps)
+
+
+def _torchvision_scaler(config: dict[str, Any]) -> Scale:
+    from torchvision.transforms import CenterCrop, Compose, Resize
+
+    preset: Any = _torchvision(config)
+    return Compose(
+        [Resize(preset.resize_size, preset.interpolation), CenterCrop(*preset.crop_size)]
+    )
+
+
 BUILDERS = {"timm": _timm, "torchvision": _torchvision, "transformers": _transformers}
+SCALERS = {"timm": _timm_scaler, "torchvision": _torchvision_scaler}

@@ -93,7 +93,7 @@ class ModuleNetwork(Network):
         cells = self._run_to(grid.name, batch)
         return cells if grid.has_channels_last else cells.permute(0, 2, 3, 1)
 
-    def _forward(self, batch: torch.Tensor) -> RawOutputs:
+    def forward(self, batch: torch.Tensor) -> RawOutputs:
         taps = self.taps
         if taps.scores is not None:
             scores, layer_output, head_input = self._run_whole(batch, taps.scores)
@@ -135,7 +135,7 @@ class ModuleNetwork(Network):
         rows = outputs[position] if position < len(outputs) else None
         if rows is None or is_map(rows.shape) or rows.shape[:1] != batch.shape[:1]:
             raise InputError("the model must return a tensor with a row of scores per image")
-        return rows.reshape(len(batch), -1).float(), tapped.get("layer"), tapped.get("head")
+        return rows.reshape(rows.shape[0], -1).float(), tapped.get("layer"), tapped.get("head")
 
     def _run_to(self, name: str, batch: torch.Tensor) -> torch.Tensor:
         """A layer's output. The rest of the pass is not computed."""

@@ -43,7 +43,7 @@ class RawOutputs(NamedTuple):
 class Network(ABC):
     """A model, with the normalisation of its input and the places where its features are read.
 
-    A subclass needs only `_forward`. `ModuleNetwork` runs torch, and `GraphNetwork` a graph.
+    A subclass needs only `forward`. `ModuleNetwork` runs torch, and `GraphNetwork` a graph.
     """
 
     preprocessing: Preprocessing
@@ -56,7 +56,7 @@ class Network(ABC):
         pass_size = int(min(len(pixels), self.batch_sizes.most))
         parts = []
         for part in pixels.split(pass_size):
-            padded = self._forward(self.batch(part))
+            padded = self.forward(self.batch(part))
             parts.append(padded.first(len(part)))
         return RawOutputs.concatenate(parts)
 
@@ -77,5 +77,5 @@ class Network(ABC):
         raise LookupError("the model's layers cannot be read")
 
     @abstractmethod
-    def _forward(self, batch: torch.Tensor) -> RawOutputs:
+    def forward(self, batch: torch.Tensor) -> RawOutputs:
         """Run one normalised batch, of a size that the model accepts."""

@@ -108,7 +108,9 @@ def to_pixels(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
         preprocessor = library_preprocessor(preprocessing.transform)
         if preprocessing.resize:
             image = without_long_ends(image)
-        return preprocessor.pixels(image.convert("RGB"))[:, :, : preprocessing.channels]
+        if image.mode != "RGB":
+            image = image.convert("RGB")
+        return preprocessor.pixels(image)[:, :, : preprocessing.channels]
 
     height, width = preprocessing.size
     resample = Image.Resampling[preprocessing.interpolation.upper()]

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from connectors.record import Position, Record
+from monitor.analysis.lens_sampling import LensSampler
 from monitor.ingest.images import EncodedBatch
-from monitor.lens.reading import LensReader, choose
+from monitor.lens.reading import LensReader
 
 # The lens is given at most this many images at once, so a slow one delays the stream but little.
 MAX_BACKLOG = 32
@@ -34,6 +35,8 @@ class BudgetedLens:
     ----------
     reader
         The lens. It runs on a thread of its own.
+    sampler
+        Chooses the images that are worth reading.
     per_second
         The number of images that the lens may read each second, when the whole budget is in use.
     look_up
@@ -45,11 +48,13 @@ class BudgetedLens:
     def __init__(
         self,
         reader: LensReader,
+        sampler: LensSampler,
         per_second: float,
         look_up: Callable[[Iterable[Position]], list[Record]],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._reader = reader
+        self._sampler = sampler
         self._per_second = per_second
         self._look_up = look_up
         self._clock = clock
@@ -63,13 +68,14 @@ class BudgetedLens:
         self._refill(share)
         backlog = sum(job.n_chosen for job in self._jobs if not job.future.done())
         limit = min(int(self._tokens), MAX_BACKLOG - backlog)
-        rows = choose(encoded.batch, share)[:limit]
+        rows = self._sampler.choose(encoded.batch, share)[:limit]
         self._tokens -= len(rows)
         # A batch from an encoder has no records, and even an empty batch takes up room.
         n_records = max(len(encoded.records), len(encoded.batch.observations), 1)
         # Only the chosen images wait in memory.
         chosen = {encoded.batch.observations.position(row) for row in rows}
-        encoded = replace(encoded, records=[r for r in encoded.records if r.position in chosen])
+        records = [r if r.position in chosen else _without_image(r) for r in encoded.records]
+        encoded = replace(encoded, records=records)
         future = self._executor.submit(self._read, encoded, rows)
         self._jobs.append(_Job(future=future, n_records=n_records, n_chosen=len(rows)))
 
@@ -99,3 +105,8 @@ class BudgetedLens:
 
     def _is_full(self) -> bool:
         return sum(job.n_records for job in self._jobs) > MAX_WAITING
+
+
+def _without_image(record: Record) -> Record:
+    """The record with empty bytes for its image. None would mean that it never had one."""
+    return record if record.image is None else replace(record, image=b"")

@@ -1,17 +1,24 @@
 """The steps that `fit` and `compare` share: encoding a set of images, and rehearsing faults."""
 
 import logging
+from dataclasses import replace
+from pathlib import Path
 
 from connectors.errors import InputError
 from connectors.record import Record
+from monitor.baseline.lens import INT8_LENS, new_lens
 from monitor.baseline.probes import COUNT, ProbeSampler
 from monitor.data.observation import Batch, Observations
+from monitor.drift.duplicates import CopyFilter
 from monitor.encoding.base import BaseEncoder
 from monitor.faults import copies
 from monitor.faults.rehearsal import Rehearsal
 from monitor.impact.classes import Classes
 from monitor.ingest.datasets import Encoded, Images
+from monitor.ingest.quantising import quantise_lens
+from monitor.lens.fitted import FittedLens
 from monitor.lens.reading import LensReader, choose
+from monitor.settings.commands import CompareSettings, FitSettings
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +37,24 @@ def class_names(model: BaseEncoder | Encoded, given: list[str] | None) -> list[s
             f"--classes has {len(classes)} names for the model's {model.class_count} classes"
         )
     return classes
+
+
+def reference_lens(
+    source: Images,
+    encoder: BaseEncoder,
+    settings: FitSettings | CompareSettings,
+    folder: Path | None = None,
+) -> tuple[LensReader, FittedLens]:
+    """A new lens for a reference. With int8 it is quantised, and stored in `folder`."""
+    is_int8 = settings.engine == "int8"
+    lens, fitted = new_lens(settings, "cpu" if is_int8 else settings.device)
+    if is_int8:
+        quantise_lens(lens, source.records, source.count, encoder.spec.preprocessing)
+    if lens.int8:
+        fitted = replace(fitted, int8_fingerprint=lens.fingerprint())
+        if folder:
+            lens.int8.write(folder / INT8_LENS)
+    return LensReader(lens, encoder.spec.preprocessing), fitted
 
 
 def encode_all(
@@ -54,9 +79,11 @@ def encode_all(
     assert encoder
     batches = []
     sampler = ProbeSampler(max(COUNT, copies.IMAGES))
+    seen = CopyFilter()
     for records, batch in source.encode(encoder):
         if lens_reader:
-            rows = choose(batch, share=lens_sample / source.count)
+            is_copy = seen.update(batch.observations.digests.tolist())
+            rows = choose(batch, share=lens_sample / source.count, is_repeat=is_copy)
             batch = lens_reader.read(records, batch, rows)
         batches.append(batch)
         sampler.update(records, batch)

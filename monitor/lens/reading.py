@@ -23,7 +23,7 @@ class ImageEmbedder(Protocol):
     def embed_images(self, images: Iterable[Image]) -> np.ndarray: ...
 
 
-def choose(batch: Batch, share: float) -> np.ndarray:
+def choose(batch: Batch, share: float, is_repeat: np.ndarray | bool = False) -> np.ndarray:
     """The rows of a batch that the lens should read.
 
     They are those with the lowest digests. So the choice is blind to what an image shows, and
@@ -35,8 +35,12 @@ def choose(batch: Batch, share: float) -> np.ndarray:
         The encoded images.
     share
         The expected share of them to choose, from 0 to 1.
+    is_repeat
+        Which images repeat an earlier one. They are left out, as are those that have been read.
     """
-    return np.flatnonzero(batch.observations.digests / DIGEST_RANGE <= share)
+    observations = batch.observations
+    is_known = observations.has_lens | is_repeat
+    return np.flatnonzero((observations.digests / DIGEST_RANGE <= share) & ~is_known)
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class LensReader:
     preprocessing: Preprocessing | None
 
     def read(self, records: Sequence[Record], batch: Batch, rows: np.ndarray) -> Batch:
-        """A copy of the batch that has the lens's embeddings for some of its rows.
+        """A copy of the batch that has the lens's embeddings for more of its rows.
 
         Parameters
         ----------
@@ -84,5 +88,6 @@ class LensReader:
                 yield image
 
         embeddings = self.lens.embed_images(decoded_images())
-        observations = observations.with_lens(np.array(read_rows, dtype=int), embeddings)
-        return replace(batch, observations=observations)
+        lens = observations.with_lens(np.array(read_rows, dtype=int), embeddings).lens
+        lens = np.where(observations.has_lens, observations.lens, lens)
+        return replace(batch, observations=replace(observations, lens=lens))

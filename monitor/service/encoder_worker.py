@@ -14,14 +14,18 @@ from connectors.kafka.ordered_producer import OrderedProducer
 from connectors.metrics.health import Health, HealthCollector
 from connectors.metrics.remote import RemoteCollector, RemoteHealth
 from connectors.source import Source, TopicIds
+from monitor.analysis.lens_sampling import LensSampler
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
+from monitor.baseline.lens import encoder_lens
 from monitor.data.observation import Batch
 from monitor.encoding.base import BaseEncoder
 from monitor.ingest.encoded import source_ids, to_messages
 from monitor.ingest.images import EncodedBatch, ImageSource
 from monitor.ingest.kafka import cluster, reader, topic_names
+from monitor.ingest.lens_worker import BudgetedLens
 from monitor.ingest.load_shedding import LoadShedder
+from monitor.lens.fitted import FittedLens
 from monitor.service.connecting import when_up
 from monitor.service.offsets import OffsetTracker
 from monitor.service.process import STARTED_AT, tune_interpreter
@@ -55,8 +59,15 @@ def run_encoder(settings: EncodeSettings, stop: threading.Event) -> None:
     baseline = Baseline.load(settings.baseline)
     encoder = baseline_encoder(baseline, settings, settings.payload_holds_embeddings)
     group = settings.group or f"driftwhy-encode-{settings.to_topic}"
-    worker = _EncoderWorker(encoder)
+    lens_reader = encoder_lens(baseline, settings)
     with ExitStack() as stack:
+        lens = None
+        if lens_reader:
+            sampler = LensSampler(baseline.reference)
+            # Each batch comes with its images, so none has to be looked up.
+            lens = BudgetedLens(lens_reader, sampler, settings.lens_budget, look_up=lambda _: [])
+            stack.enter_context(closing(lens))
+        worker = _EncoderWorker(encoder, lens, baseline.lens)
         if settings.listen:
             stream = settings.stream or settings.to_topic
             collectors = [
@@ -113,8 +124,12 @@ def _last_read_ids(kafka: Cluster, to_topic: str) -> TopicIds:
 class _EncoderWorker:
     """Sends each encoded batch on, and commits its offsets only after the brokers have it."""
 
-    def __init__(self, encoder: BaseEncoder) -> None:
+    def __init__(
+        self, encoder: BaseEncoder, lens: BudgetedLens | None, fitted_lens: FittedLens | None
+    ) -> None:
         self._encoder = encoder
+        self._lens = lens
+        self._fitted_lens = fitted_lens
         self._source: Source | None = None
         self._images: ImageSource | None = None
         self._done = OffsetTracker()
@@ -132,7 +147,7 @@ class _EncoderWorker:
                 if commits.tick():
                     source.commit(self._done.offsets)
                 self._done.acknowledge(source)
-                batches = images.poll()
+                batches = self._read_by_lens(images.poll())
             # Sending lasts as long as an outage of the brokers does.
             if batches and not self._send(batches, source, producer):
                 break
@@ -158,11 +173,21 @@ class _EncoderWorker:
             expired=source.expired if source else 0,
         )
 
+    def _read_by_lens(self, batches: list[EncodedBatch]) -> list[EncodedBatch]:
+        """The batches that the lens has done with. An encoder cannot know when a drift starts."""
+        if not self._lens:
+            return batches
+        for batch in batches:
+            self._lens.put(batch, share=1)
+        return list(self._lens.ready())
+
     def _send(self, batches: list[EncodedBatch], source: Source, producer: OrderedProducer) -> bool:
         """Return whether the brokers had all of the batches before the worker was stopped."""
         whole = Batch.concatenate([encoded.batch for encoded in batches])
         records = [record for encoded in batches for record in encoded.records]
-        messages = to_messages(records, whole.observations, self._encoder.spec, source.topic_ids)
+        messages = to_messages(
+            records, whole.observations, self._encoder.spec, source.topic_ids, self._fitted_lens
+        )
         with self._encoder.stopwatch("send"):
             for message in messages:
                 if not producer.deliver(**message):

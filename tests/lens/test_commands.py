@@ -70,10 +70,17 @@ def test_run_reads_in_the_background(
     watched = topic
     with ExitStack() as stack:
         if is_scaled_out:
-            flags.append("--encoded")
+            # With next to no budget of its own, the analyser relies on the encoder's lens.
+            flags = ["--prompts", prompts, "--lens-budget", 1e-6, "--encoded"]
             watched = create_topic(brokers)
             stack.enter_context(
-                encoding(tmp_path, Stream(lens_baseline, []), brokers, topic, watched)
+                encoding(
+                    tmp_path,
+                    Stream(lens_baseline, ["--lens-budget", 1000]),
+                    brokers,
+                    topic,
+                    watched,
+                )
             )
         daemon = stack.enter_context(
             driftwhy_run(tmp_path, lens_baseline, brokers, watched, *flags)
@@ -94,4 +101,4 @@ def test_run_reads_in_the_background(
             return False
 
         wait_for("the lens's rule", names_the_cause)
-        assert 0 < daemon.status()["lens"]["images"] < n_sent
+        assert 0 < daemon.status()["lens"]["images"] < n_sent + is_scaled_out

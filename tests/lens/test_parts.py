@@ -13,6 +13,7 @@ from PIL import Image, ImageFilter
 from connectors.errors import InputError
 from connectors.files.prompts import read_prompts
 from connectors.record import Position, Record
+from monitor.analysis.lens_sampling import LensSampler
 from monitor.baseline.lens import DEFAULT
 from monitor.data.observation import Batch
 from monitor.demo.scenes import draw, random_scene
@@ -65,7 +66,7 @@ def test_a_users_prompt_replaces_its_twin_and_known_ones_are_not_embedded_again(
 
 
 @pytest.mark.parametrize(("share", "expected"), [(1, 80), (0.2, 16)])
-def test_the_budget_bounds_what_is_read_and_keeps_the_order(other_lens, share, expected):
+def test_the_budget_bounds_what_is_read_and_keeps_the_order(other_lens, reference, share, expected):
     seconds = itertools.count()
     file = io.BytesIO()
     Image.new("RGB", (8, 8)).save(file, "PNG")
@@ -78,7 +79,8 @@ def test_the_budget_bounds_what_is_read_and_keeps_the_order(other_lens, share, e
     def look_up(positions):
         return [records[position.offset] for position in positions]
 
-    with closing(BudgetedLens(reader, 8, look_up, clock=lambda: next(seconds))) as lens:
+    sampler = LensSampler(reference)
+    with closing(BudgetedLens(reader, sampler, 8, look_up, clock=lambda: next(seconds))) as lens:
         for second in range(10):
             rows = slice(100 * second, 100 * second + 100)
             lens.put(

@@ -22,7 +22,7 @@ class GraphNetwork(Network):
 
     run: Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
-    def _forward(self, batch: torch.Tensor) -> RawOutputs:
+    def forward(self, batch: torch.Tensor) -> RawOutputs:
         outputs = self.run(batch.cpu().numpy())
         absent = np.zeros((len(batch), 0), np.float32)
         matrices = (outputs.get(name, absent) for name in RawOutputs._fields)

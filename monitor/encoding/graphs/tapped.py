@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Self
 
+import onnx
 import torch
 
 from connectors.errors import InputError
@@ -60,6 +61,12 @@ class TappedGraph(GraphNetwork):
             batch_sizes=batch_sizes,
             taps=taps,
         )
+
+    def with_weights(self) -> onnx.ModelProto:
+        """The edited graph, with any weights from other files inside it."""
+        model = onnx.load_from_string(_with_features(self.trace, self.taps))
+        onnx.load_external_data_for_model(model, str(self.trace.graph.weights_folder))
+        return model
 
     def squashing(self, pixels: torch.Tensor) -> Squashing:
         if self.taps.scores is not None:

@@ -120,10 +120,10 @@ def _transformers(config: dict[str, Any]) -> Transform:
 
 
 def _timm_scaler(config: dict[str, Any]) -> Scale:
-    from timm.data import create_transform
     from torchvision.transforms import Compose
 
-    *steps, _to_tensor = create_transform(**config | {"normalize": False}).transforms
+    whole: Any = _timm(config | {"normalize": False})
+    *steps, _to_tensor = whole.transforms
     return Compose(steps)
 
 

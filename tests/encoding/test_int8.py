@@ -144,10 +144,12 @@ def test_the_stream_passes_through_the_references_model(driftwhy, demo, fitted, 
     assert first["concept"] == usual["concept"]
 
 
-def test_heat_maps_come_from_the_original_model(fitted):
-    encoder = pinned_encoder(Baseline.load(fitted[0]), EngineSettings())
-    (feature_map,) = encoder.feature_mapper()([Image.new("RGB", (48, 48))])
-    assert feature_map.cells.shape[2] == encoder.kernel_count
+def test_heat_maps_come_from_the_original_model(demo, fitted):
+    maps = []
+    for folder in (fitted[0], demo / "baseline"):
+        encoder = pinned_encoder(Baseline.load(folder), EngineSettings(device="cpu"))
+        maps += encoder.feature_mapper()([Image.fromarray(NOISE[0])])
+    np.testing.assert_allclose(maps[0].cells, maps[1].cells, atol=1e-3)
 
 
 def test_the_probes_notice_other_int8_arithmetic(demo, fitted):

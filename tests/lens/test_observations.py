@@ -72,7 +72,7 @@ def test_repeats_copies_and_read_images_are_passed_over(reference):
 def test_an_int8_lens_is_stored_and_names_the_cause(
     driftwhy, demo, demo_model, small_lens, stream, prompts, tmp_path
 ):
-    flags = ["--lens-model", small_lens, "--engine", "int8", "--sample", 800, "--no-rehearse"]
+    flags = ["--lens-model", small_lens, "--engine", "int8", "--lens-sample", 1000, "--no-rehearse"]
     result = driftwhy("fit", demo / "reference", *demo_model, *flags, "--out", tmp_path / "b")
     assert result.status == 0, result.err
     baseline = shutil.move(tmp_path / "b", tmp_path / "moved")

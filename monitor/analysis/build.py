@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from monitor.analysis.analyser import Analyser, Retention
 from monitor.analysis.explanations import ExplainWith, Refit, explain_here
 from monitor.analysis.jobs import Scheduler, run_at_once
+from monitor.analysis.lens_sampling import LensSampler
 from monitor.baseline.accepted import AcceptedDrifts
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.lens import pinned_lens
@@ -23,12 +24,15 @@ class Analysis:
         The analyser. Its baseline holds the accepted drifts and the prompts that apply now.
     lens
         The lens, which should read some images before the analyser gets them.
+    lens_sampler
+        Chooses those images.
     accepted
         The files of the accepted drifts.
     """
 
     analyser: Analyser
     lens: LensReader | None
+    lens_sampler: LensSampler
     accepted: AcceptedDrifts
 
 
@@ -39,6 +43,7 @@ def build_analysis(
     schedule: Scheduler = run_at_once,
     on_refit: Callable[[Refit], None] = lambda result: None,
     explain_with: ExplainWith = explain_here,
+    reads_images: bool = True,
 ) -> Analysis:
     """Load the lens and the accepted drifts that the settings name, and make an analyser.
 
@@ -50,6 +55,8 @@ def build_analysis(
         The settings of `run` or `replay`.
     retention, schedule, on_refit, explain_with
         As for `Analyser`.
+    reads_images
+        False if there are no images for a lens to read.
 
     Examples
     --------
@@ -61,8 +68,8 @@ def build_analysis(
     >>> [image.rule for image in analyser.drifted_images()].count("rain → Drift")
     10
     """
-    baseline, lens = pinned_lens(baseline, settings)
+    baseline, lens = pinned_lens(baseline, settings, reads_images)
     accepted = AcceptedDrifts(baseline, settings.state)
     baseline = baseline.with_accepted(accepted.load())
     analyser = Analyser(baseline, settings, retention, schedule, on_refit, explain_with)
-    return Analysis(analyser, lens, accepted)
+    return Analysis(analyser, lens, LensSampler(baseline.reference), accepted)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from connectors.errors import InputError
 from connectors.record import Record
-from monitor.baseline.lens import new_lens
 from monitor.compare import permutation
 from monitor.compare.comparison import MIN_IMAGES, SIGNIFICANCE, Difference, explain_difference
 from monitor.compare.text import render
@@ -17,7 +16,7 @@ from monitor.data.observation import Batch, Observations
 from monitor.drift.reference.reference import Reference
 from monitor.encoding.base import BaseEncoder
 from monitor.ingest.datasets import Encoded, Images, new_encoder, open_source
-from monitor.ingest.reference import class_names, encode_all, rehearse
+from monitor.ingest.reference import class_names, encode_all, reference_lens, rehearse
 from monitor.lens.reading import LensReader
 from monitor.settings.commands import CompareSettings
 from monitor.settings.inputs import SourceSettings
@@ -64,10 +63,9 @@ def compare(
     lens_reader = None
     prompts = None
     if settings.wants_lens:
-        if not (encoder and encoder.spec.taps):
+        if not (isinstance(first, Images) and encoder and encoder.spec.taps):
             raise InputError("the lens reads images, and these files hold none")
-        lens, fitted = new_lens(settings, settings.device)
-        lens_reader = LensReader(lens, encoder.spec.preprocessing)
+        lens_reader, fitted = reference_lens(first, encoder, settings)
         prompts = fitted.prompts
 
     normal, sample = _observe(first, encoder, lens_reader)

@@ -24,7 +24,7 @@ from monitor.baseline.baseline import (
 )
 from monitor.baseline.expectations import WITHOUT_CLASSES, describe_reference, warn_of_weaknesses
 from monitor.baseline.inherit import settings_to_store
-from monitor.baseline.lens import new_lens
+from monitor.baseline.lens import stored_lens
 from monitor.baseline.manifest import write_manifest
 from monitor.baseline.plausibility import question_pixels, question_predictions
 from monitor.baseline.probes import COUNT, write_probes
@@ -41,7 +41,7 @@ from monitor.faults.rehearsal import Rehearsal
 from monitor.impact.classes import Classes
 from monitor.ingest.additions import AdditionSources
 from monitor.ingest.datasets import TRY_PEEK, Encoded, Images, new_encoder, open_source
-from monitor.ingest.reference import class_names, encode_all, rehearse
+from monitor.ingest.reference import class_names, encode_all, reference_lens, rehearse
 from monitor.lens.annotate import annotated
 from monitor.lens.fitted import FittedLens
 from monitor.lens.reading import LensReader
@@ -135,7 +135,10 @@ def fit(settings: FitSettings, source: Images | Encoded | None = None) -> tuple[
         rehearsal=rehearsal,
         additions=additions,
     )
-    return baseline, "\n".join(_describe(baseline, encoded, n_thumbnails))
+    sentences = list(_describe(baseline, encoded, n_thumbnails))
+    if encoder and encoder.agreement:
+        sentences.append(f"In int8, the model's {encoder.agreement}.")
+    return baseline, "\n".join(sentences)
 
 
 @contextmanager
@@ -163,6 +166,13 @@ def _read_attributes(settings: FitSettings) -> ClassAttributes | None:
 def _load_encoder(source: Images | Encoded, settings: FitSettings) -> BaseEncoder | None:
     if isinstance(source, Images):
         return new_encoder(source, settings)
+    if source.encoder.engine == "int8" and settings.model:
+        raise InputError(
+            f"{settings.images} is from a quantised model, which --model cannot give again; leave "
+            "out --model, or fit on the images"
+        )
+    if settings.engine == "int8" != source.encoder.engine:
+        raise InputError(f"--engine int8 learns from images, and {settings.images} holds none")
     if not (source.encoder.taps and settings.model):
         return None
     # The images are encoded already, so the model is loaded only for the baseline's copy of it.
@@ -182,14 +192,16 @@ def _require_pictures(source: Images | Encoded, settings: FitSettings) -> None:
 def _load_lens(
     source: Images | Encoded, encoder: BaseEncoder | None, settings: FitSettings
 ) -> tuple[LensReader | None, FittedLens | None]:
+    if isinstance(source, Encoded) and source.lens and settings.lens is not False:
+        return None, stored_lens(source.lens, settings, settings.device)
     if not settings.wants_lens:
         return None, None
     if isinstance(source, Encoded) or source.are_embeddings or not encoder:
         raise InputError(f"the lens reads images, and {settings.source_name} holds none")
-    lens, fitted = new_lens(settings, settings.device)
+    reader, fitted = reference_lens(source, encoder, settings, settings.out)
     n_images = min(settings.lens_sample, source.count)
     log.info("the lens will read about %d images; a CPU reads a few in a second", n_images)
-    return LensReader(lens, encoder.spec.preprocessing), fitted
+    return reader, fitted
 
 
 def _encode_reference(
@@ -203,6 +215,8 @@ def _encode_reference(
         raise InputError(f"none of the {source.count} records is a usable image; {TRY_PEEK}")
     distinct = batch.observations[batch.observations.unique_rows()]
     require_enough(len(distinct))
+    if settings.lens is False:
+        distinct = distinct.without_lens()
 
     # The spec is taken now, because encoding the sample again can change its `resized`.
     spec = source.encoder if isinstance(source, Encoded) else None

@@ -24,7 +24,6 @@ from monitor.drift.constants import BLOCK
 from monitor.impact.side_by_side import PredictionTally, SideBySide
 from monitor.ingest.datasets import TRY_PEEK, Encoded, Images, open_source
 from monitor.ingest.observe import observe
-from monitor.lens.reading import choose
 from monitor.settings.commands import ReplaySettings
 from monitor.web.report import Report
 from monitor.web.side_by_side import render_side_by_side
@@ -123,7 +122,7 @@ def replay(
     _prepare_paths(settings)
     baseline = Baseline.load(settings.baseline)
     source = source or open_source(settings, version=baseline.manifest.encoder.version)
-    if baseline.lens and isinstance(source, Encoded):
+    if baseline.lens and isinstance(source, Encoded) and not source.is_read_by(baseline.lens):
         settings = _without_lens(settings)
     retrained = _load_retrained(baseline, source, settings)
 
@@ -142,7 +141,9 @@ def replay(
     needs_page = keep_images or settings.report
     needs_images = needs_page or settings.export or retrained
     retention = Retention(drifted_images=None if needs_images else 0, labels=LABEL_MEMORY)
-    analysis = build_analysis(baseline, settings, retention, on_refit=on_refit)
+    analysis = build_analysis(
+        baseline, settings, retention, on_refit=on_refit, reads_images=isinstance(source, Images)
+    )
     analyser = analysis.analyser
     map_features = None
     if isinstance(source, Images):
@@ -208,11 +209,12 @@ def _prepare_paths(settings: ReplaySettings) -> None:
 
 
 def _without_lens(settings: ReplaySettings) -> ReplaySettings:
-    """The settings for a file of observations, which holds no images for the lens to read."""
+    """The settings for a file of observations that the baseline's lens has not read."""
+    problem = f"the baseline's lens has not read {settings.images}; `encode --baseline` lets it"
     if settings.wants_lens:
-        raise InputError(f"the lens reads images, and {settings.images} holds none")
+        raise InputError(problem)
     if settings.lens is not False:
-        log.warning("going without the lens, since %s holds no images", settings.images)
+        log.warning("going without the lens, since %s", problem)
     return settings.model_copy(update={"lens": False})
 
 
@@ -223,7 +225,7 @@ def analyse(analysis: Analysis, records: list[Record], batch: Batch) -> None:
         analyser.update(batch)
         return
     for block in _blocks(batch, analyser.progress().images):
-        rows = choose(block, lens_sample_rate(analyser.progress()))
+        rows = analysis.lens_sampler.choose(block, lens_sample_rate(analyser.progress()))
         analyser.update(analysis.lens.read(records, block, rows))
 
 

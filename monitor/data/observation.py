@@ -136,6 +136,10 @@ class Observations:
         lens[rows] = objects(row.astype(np.float16) for row in embeddings)
         return replace(self, lens=lens)
 
+    def without_lens(self) -> "Observations":
+        """Return a copy in which the lens has read nothing."""
+        return replace(self, lens=np.full(len(self), None))
+
     def folds(self, count: int) -> np.ndarray:
         """Assign rows to folds by their digests, so that an image and its copies stay together."""
         return self.digests % count

@@ -70,19 +70,19 @@ class AdditionSources:
             read_again = (self._read_again(addition, encode) for addition in additions)
             additions = [addition for addition in read_again if addition]
         if self._new and self._settings.add:
-            images = without_identifiers(self._observe_new(self._new, spec, encode))
+            images = without_identifiers(self._observe_new(self._new, spec, lens, encode))
             self._require_enough(len(images.unique_rows()))
             respelt = ConceptNormaliser(reference).apply(Batch(images)).observations
             additions.append(Addition(respelt, str(self._settings.add.absolute())))
         return tuple(additions)
 
     def _observe_new(
-        self, source: Images | Encoded, spec: EncoderSpec, encode: Encode
+        self, source: Images | Encoded, spec: EncoderSpec, lens: FittedLens | None, encode: Encode
     ) -> Observations:
         if isinstance(source, Images):
             return encode(source)
         spec.require_same(source.encoder, "the reference", str(self._settings.add))
-        return source.batch.observations
+        return source.observations_for(lens)
 
     def _require_enough(self, n_images: int) -> None:
         if n_images < MIN_IMAGES:
@@ -98,7 +98,8 @@ class AdditionSources:
         # Nothing but the version tells two models' supplied embeddings apart.
         if spec.taps:
             old_spec = old_spec.model_copy(update={"version": None})
-        has_same_lens = not lens or (self._old.lens and self._old.lens.model == lens.model)
+        old = self._old.lens
+        has_same_lens = not lens or (old and old.has_embedded(lens.fingerprint, lens.int8_digest))
         return bool(has_same_lens) and not old_spec.difference(spec)
 
     def _read_again(self, addition: Addition, encode: Encode) -> Addition | None:

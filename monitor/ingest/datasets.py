@@ -24,6 +24,8 @@ from monitor.encoding.base import BaseEncoder
 from monitor.encoding.decode import preview
 from monitor.encoding.supplied import SuppliedEncoder
 from monitor.ingest.kafka import cluster, reader, topic_names
+from monitor.ingest.quantising import quantise_encoder
+from monitor.lens.fitted import FittedLens
 from monitor.settings.inputs import ModelSettings, SourceSettings, TableSettings
 from monitor.util.progress import progress
 
@@ -71,11 +73,14 @@ class Encoded:
         The description of the encoder that made them.
     classes
         The names of the model's outputs, if they are known.
+    lens
+        The lens that has read some of the images, if one has.
     """
 
     batch: Batch
     encoder: EncoderSpec
     classes: list[str] | None = None
+    lens: FittedLens | None = None
 
     @property
     def count(self) -> int:
@@ -89,6 +94,15 @@ class Encoded:
     def kernel_count(self) -> int:
         return self.batch.observations.kernel_norms.shape[1]
 
+    def is_read_by(self, lens: FittedLens) -> bool:
+        """Whether the file holds embeddings from this lens."""
+        return bool(self.lens and lens.has_embedded(self.lens.fingerprint, self.lens.int8_digest))
+
+    def observations_for(self, lens: FittedLens | None) -> Observations:
+        """The observations, without any embeddings from another lens than this one."""
+        observations = self.batch.observations
+        return observations if lens and self.is_read_by(lens) else observations.without_lens()
+
     def save(self, path: Path) -> None:
         state = {
             "observations": self.batch.observations.to_state(),
@@ -96,6 +110,8 @@ class Encoded:
             "encoder": self.encoder.model_dump(mode="json"),
             "classes": self.classes,
         }
+        if self.lens:
+            state["lens"] = serialization.to_state(FittedLens, self.lens)
         serialization.write(path, "observations", state)
 
     @classmethod
@@ -104,8 +120,9 @@ class Encoded:
         observations = Observations.from_state(state.pop("observations"))
         encoder = EncoderSpec(**state.pop("encoder"))
         classes = state.pop("classes", None)
+        lens = serialization.from_state(FittedLens, state.pop("lens")) if "lens" in state else None
         # The remaining keys are the counts of outcomes.
-        return cls(Batch(observations, **state), encoder, classes)
+        return cls(Batch(observations, **state), encoder, classes, lens)
 
 
 def open_source(
@@ -167,13 +184,18 @@ def new_encoder(source: Images, settings: ModelSettings) -> BaseEncoder:
     if source.are_embeddings:
         if settings.model:
             raise InputError("the records hold embeddings, so no model runs; leave out --model")
+        if settings.engine == "int8":
+            raise InputError("the records hold embeddings, so no model runs; leave out --engine")
         return SuppliedEncoder.like(source.records, settings.multi_label)
     if not settings.model:
         raise InputError("--model is required")
     # This import loads torch, which takes seconds and which embeddings do not need.
     from monitor.encoding.encoder import Encoder
 
-    return Encoder.from_settings(settings.model, settings)
+    encoder = Encoder.from_settings(settings.model, settings)
+    if settings.engine == "int8":
+        quantise_encoder(encoder, source.records, source.count)
+    return encoder
 
 
 def table_rows(settings: TableSettings) -> list[Row] | None:

@@ -19,6 +19,7 @@ from monitor.data.serialization import StateDict
 from monitor.encoding.base import SkipLog
 from monitor.ingest.images import IDLE_WAIT_MS, EncodedBatch, Watermarks
 from monitor.ingest.load_shedding import LoadShedder
+from monitor.lens.fitted import FittedLens
 from monitor.util.timing import Stopwatch
 
 # Brokers take a mebibyte by default.
@@ -40,6 +41,7 @@ def to_messages(
     observations: Observations,
     spec: EncoderSpec,
     topic_ids: TopicIds | None = None,
+    lens: FittedLens | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yield messages that account for every record, as the arguments of `KafkaProducer.send`.
 
@@ -55,12 +57,16 @@ def to_messages(
         The encoder's description, which the analyser compares with its baseline's.
     topic_ids
         The ids of the records' topics, if their brokers give any.
+    lens
+        The lens that has read some of the images.
     """
     row_at = {observations.position(row): row for row in range(len(observations))}
 
     def pack_within_limit(part: list[Record]) -> Iterator[bytes]:
         topic_id = (topic_ids or {}).get(part[0].position.topic)
         state = _to_state(part, observations, row_at, spec)
+        if lens and "lens" in state["observations"]:
+            state["lens"] = {"fingerprint": lens.fingerprint, "int8_digest": lens.int8_digest}
         value = serialization.pack(state | {"topic_id": topic_id})
         if len(value) <= MAX_BYTES or len(part) == 1:
             yield value
@@ -153,6 +159,7 @@ class ObservationSource:
         self._shedder = shedder
         self._marks = dict(marks)
         self._spec = baseline.manifest.encoder
+        self._lens = baseline.lens
         self._no_observations = baseline.reference.observations[:0]
         self._fetched: Iterator[Message] = iter(())
         self._log_skip = SkipLog()
@@ -254,6 +261,8 @@ class ObservationSource:
         if not any(is_row_kept):
             return Batch(self._no_observations, **counts)
         observations = Observations.from_state(state["observations"])
+        if "lens" in state and not (self._lens and self._lens.has_embedded(**state["lens"])):
+            observations = observations.without_lens()
         if not all(is_row_kept):
             observations = observations[np.array(is_row_kept)]
         return Batch(observations, **counts)

@@ -48,7 +48,7 @@ def observe(
 
         check_weights(baseline, settings.weights)
     baseline.manifest.encoder.require_same(source.encoder, "the baseline", name)
-    observations = source.batch.observations
+    observations = source.observations_for(baseline.lens)
     # The first batch only carries the file's counts of records that gave no observation.
     yield [], Batch(observations[:0], **source.batch.outcomes)
     with progress(len(observations)) as bar:

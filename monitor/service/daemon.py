@@ -20,6 +20,7 @@ from monitor.analysis.accept import AcceptQueue
 from monitor.analysis.analyser import Retention
 from monitor.analysis.build import build_analysis
 from monitor.analysis.explanations import explain_here
+from monitor.analysis.lens_sampling import LensSampler
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
 from monitor.encoding.base import BaseEncoder
@@ -210,7 +211,8 @@ class Daemon:
         settings = self._settings
         lens = None
         if self._lens:
-            lens = self._own(BudgetedLens(self._lens, settings.lens_budget, self._look_up))
+            sampler = LensSampler(self._baseline.reference)
+            lens = self._own(BudgetedLens(self._lens, sampler, settings.lens_budget, self._look_up))
 
         messages = images.messages
         shedder = LoadShedder(settings.max_lag, partial(self._total_lag, images))

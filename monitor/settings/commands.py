@@ -147,6 +147,13 @@ class EncodeSettings(FollowSettings, ModelSettings, SourceSettings):
     listen: Address | None = None
     """With --to-topic, serve the metrics and the health probes at this address. By default they
     are not served."""
+    lens: bool | None = None
+    """Let the baseline's lens read the images, and keep its embeddings in the observations. By
+    default it does if the baseline has one."""
+    lens_model: Annotated[str, Metavar("MODEL")] | None = None
+    """Load the baseline's lens from this Hugging Face model or local folder."""
+    lens_budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 4
+    """With --to-topic, let the lens read at most this many images a second."""
 
     @property
     def reads_the_past(self) -> bool:
@@ -173,6 +180,10 @@ class EncodeSettings(FollowSettings, ModelSettings, SourceSettings):
         has_embeddings = self.payload_holds_embeddings or str(self.images).lower().endswith(".npz")
         if not (self.model or self.baseline or has_embeddings):
             raise ValueError("give --model or --baseline")
+        if not self.baseline and self.engine == "int8":
+            raise ValueError("`fit` makes the model for --engine int8; give its --baseline")
+        if not self.baseline and (self.lens or self.lens_model):
+            raise ValueError("`encode` runs the lens of a baseline; give --baseline")
         fixed_by_baseline = ModelSettings.fields().keys() - EngineSettings.fields().keys()
         conflicts = self.model_fields_set & fixed_by_baseline
         if self.baseline and conflicts:

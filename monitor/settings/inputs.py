@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, FiniteFloat, PositiveFloat, PositiveInt, model_validator
 
-from monitor.data.encoder_spec import Decoder, Interpolation, Precision
+from monitor.data.encoder_spec import Decoder, EngineName, Interpolation
 from monitor.settings.base import (
     REPEATED,
     Brokers,
@@ -36,9 +36,9 @@ class EngineSettings(Settings):
     be the weights that it was fitted with."""
     device: Device = "auto"
     """Run the model on this device. With auto, a GPU is used if there is one."""
-    engine: Annotated[Literal["auto", Precision], Lower] = "auto"
-    """Run the model at this precision. With a baseline, its results are checked against those of
-    the precision that the baseline was fitted with."""
+    engine: Annotated[Literal["auto", EngineName], Lower] = "auto"
+    """Run the model at this precision. With int8, `fit` quantises the model and the lens for a
+    CPU. With a baseline, the results are checked against those that it was fitted with."""
     decoder: Annotated[Literal["auto", Decoder], Lower] = "auto"
     """Decode and scale JPEG files with Pillow, or on the model's device. The default is
     Pillow, since the other has not been shown safe on a GPU."""

@@ -77,6 +77,6 @@ def test_placeholders_say_what_a_value_is(help_of):
         "--max-lag N",
         "--min-effect SHARE",
         "--extractor {contrast,tree,roughset}",
-        "--engine {auto,fp32,bf16,fp16}",
+        "--engine {auto,fp32,bf16,fp16,int8}",
     ):
         assert flag in text

@@ -107,7 +107,8 @@ def _module_on(program: ExportedProgram, device: torch.device) -> nn.Module:
         module = torch.export.unflatten(move_to_device_pass(program, device))
     # The example values from the export have symbolic sizes, with which no copy can be made.
     for part in module.modules():
-        for node in part.graph.nodes if hasattr(part, "graph") else ():
+        graph = getattr(part, "graph", None)
+        for node in graph.nodes if graph else ():
             node.meta = {}
     return module
 

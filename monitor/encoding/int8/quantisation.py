@@ -37,7 +37,7 @@ def quantise(convert: Callable[[], ov.Model], inputs: torch.Tensor) -> Int8Graph
     InputError
         If OpenVINO cannot convert or quantise the model.
     """
-    nncf.set_log_level(logging.ERROR)
+    logging.getLogger("nncf").setLevel(logging.ERROR)
     try:
         # The libraries draw progress bars on the standard output, where a command's result goes.
         with contextlib.redirect_stdout(io.StringIO()):

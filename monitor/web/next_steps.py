@@ -36,10 +36,10 @@ CHECK_THE_OUTPUT = (
 )
 
 
-def next_steps(incident: IncidentStatus) -> list[str]:
+def next_steps(incident: IncidentStatus, has_classes: bool) -> list[str]:
     """What to do about an open incident: find its cause, mend that, and deal with the harm."""
     steps = [FIND_THE_CAUSE[incident.verdict], _mend_the_cause(incident)]
-    steps.append(ACT_ON_THE_HARM[incident.severity] if incident.impact else CHECK_THE_OUTPUT)
+    steps.append(ACT_ON_THE_HARM[incident.severity] if has_classes else CHECK_THE_OUTPUT)
     if incident.key:
         steps.append(f"If the camera {incident.key} has been removed, dismiss the incident.")
     return steps

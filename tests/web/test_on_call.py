@@ -162,6 +162,16 @@ def test_it_says_what_to_do_next(page, change, steps):
     expect(page.locator(".next-steps li")).to_contain_text(steps)
 
 
+def test_it_asks_for_no_labels_if_the_model_has_no_classes(page):
+    incident = replace(INCIDENT, impact=None, severities=("warning",))
+    status = replace(STATUS, incidents=(incident,), has_classes=False)
+    view = IncidentView(incident, [], Pictures([]), export_url=None)
+    visit = Visit(HEALTHY, form_secret="", has_token=False, notice="")
+    page.set_content(render("gate", status, [view], visit))
+    expect(page.locator(".next-steps")).to_contain_text("check your model's output")
+    expect(page.locator(".next-steps")).not_to_contain_text("label")
+
+
 def test_accepting_undoing_and_accepting_again_with_double_clicks(page, site):
     fitted = site.status().baseline
     site.send(fleet(400, 1, bearded_hats, 0.3))

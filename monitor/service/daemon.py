@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 from connectors.errors import InputError
 from connectors.kafka.assigned_consumer import AssignedConsumer
+from connectors.kafka.client import Cluster
 from connectors.kafka.lookup import Lookup
 from connectors.metrics.drift import StatusCollector
 from connectors.metrics.health import Health, HealthCollector
@@ -55,6 +56,8 @@ from monitor.web.server import Server
 log = logging.getLogger(__name__)
 
 INCIDENTS_KEPT = 100
+# The client's default fetch holds only a few dozen observations of a wide model.
+OBSERVATION_OPTIONS = {"max_partition_fetch_bytes": 8 << 20}
 DRIFTED_IMAGES_KEPT = 50_000
 # How often labels and events are looked for.
 LABELS_AND_EVENTS_INTERVAL_S = 0.25
@@ -232,9 +235,12 @@ class Daemon:
 
     def _open_source(self, topics: list[str], stop: threading.Event) -> Source | None:
         settings = self._settings
+        kafka = cluster(settings)
+        if settings.encoded:
+            kafka = Cluster(kafka.brokers, OBSERVATION_OPTIONS | dict(kafka.options))
         connect = partial(
             AssignedConsumer,
-            cluster=cluster(settings),
+            cluster=kafka,
             topics=topics,
             group=settings.group or f"driftwhy-{self._stream}",
             from_beginning=settings.from_beginning,

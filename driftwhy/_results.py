@@ -3,13 +3,14 @@
 import html
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from connectors.files.export import DriftedImage
 from connectors.status import IncidentStatus
 from driftwhy._errors import public_errors
 from monitor.compare.comparison import Difference
@@ -18,17 +19,7 @@ from monitor.compare.text import render
 if TYPE_CHECKING:
     from monitor.commands.replay import Replayed
 
-IMAGE_COLUMNS = [
-    "id",
-    "score",
-    "predicted",
-    "confidence",
-    "label",
-    "rule",
-    "incident",
-    "key",
-    "time",
-]
+IMAGE_COLUMNS = [column.name for column in fields(DriftedImage) if column.name != "position"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +61,7 @@ class Report:
 
     @property
     def images(self) -> pd.DataFrame:
-        """The drifted images, the most surely drifted first, with the columns of `--export`."""
+        """The drifted images, the most surely drifted first, with their scores and labels."""
         rows = [asdict(image) for image in self._replayed.images]
         frame = pd.DataFrame(rows, columns=IMAGE_COLUMNS)
         frame["time"] = pd.to_datetime(frame["time"], unit="s", utc=True)

@@ -1,13 +1,13 @@
 """Records from a folder of images."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from connectors.errors import InputError
 from connectors.files.table import Row
-from connectors.record import Position, Record
+from connectors.record import Link, Position, Record
 
 SUFFIXES = (
     ".avif",
@@ -59,13 +59,18 @@ def read_folder(folder: Path, rows: list[Row] | None = None) -> list[Record]:
         rows = _row_for_each_image(folder)
     else:
         _require_files(folder, rows)
+    return records_of_files(rows, lambda file: folder / file)
+
+
+def records_of_files(rows: list[Row], locate: Callable[[str], Path | Link]) -> list[Record]:
+    """A record for each row. Unless some row has a label, each file's subfolder is its label."""
     if not any(row.label for row in rows):
         rows = [replace(row, label=Path(row.file).parent.name or None) for row in rows]
     return [
         Record(
             position=Position("", 0, index),
             id=row.file,
-            image=folder / row.file,
+            image=locate(row.file),
             key=row.key,
             time=row.time,
             label=row.label,

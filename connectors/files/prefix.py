@@ -1,12 +1,11 @@
 """Records from the images under a prefix of an object store, which is read like a folder."""
 
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 from connectors.errors import InputError
-from connectors.files.folder import SUFFIXES
+from connectors.files.folder import SUFFIXES, records_of_files
 from connectors.files.table import Row
-from connectors.record import Link, Position, Record
+from connectors.record import Link, Record
 from connectors.remote.links import Links
 
 
@@ -33,20 +32,7 @@ def read_prefix(prefix: str, rows: list[Row] | None, timeout_s: float) -> list[R
     (folder,) = links.prefixes
     if rows is None:
         rows = _row_for_each_image(links)
-    if not any(row.label for row in rows):
-        rows = [replace(row, label=PurePosixPath(row.file).parent.name or None) for row in rows]
-    return [
-        Record(
-            position=Position("", 0, index),
-            id=row.file,
-            image=Link(folder.child(str(PurePosixPath(row.file))), links),
-            key=row.key,
-            time=row.time,
-            label=row.label,
-            concepts=row.concepts,
-        )
-        for index, row in enumerate(rows)
-    ]
+    return records_of_files(rows, lambda file: Link(folder.child(str(PurePosixPath(file))), links))
 
 
 def _row_for_each_image(links: Links) -> list[Row]:

@@ -171,7 +171,7 @@ def _load_encoder(source: Images | Encoded, settings: FitSettings) -> BaseEncode
             f"{settings.images} is from a quantised model, which --model cannot give again; leave "
             "out --model, or fit on the images"
         )
-    if settings.engine == "int8" != source.encoder.engine:
+    if settings.engine == "int8" and source.encoder.engine != "int8":
         raise InputError(f"--engine int8 learns from images, and {settings.images} holds none")
     if not (source.encoder.taps and settings.model):
         return None

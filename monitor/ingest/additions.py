@@ -11,8 +11,9 @@ from connectors.kafka.lookup import Lookup
 from connectors.record import Position, Record
 from monitor.analysis.accept import MIN_IMAGES
 from monitor.baseline.accepted import AcceptedDrifts
-from monitor.baseline.baseline import Addition, Baseline
+from monitor.baseline.baseline import ADDITIONS, Addition, Baseline
 from monitor.baseline.inherit import has_same_reference
+from monitor.baseline.manifest import read_manifest
 from monitor.data.encoder_spec import EncoderSpec
 from monitor.data.id_columns import without_identifiers
 from monitor.data.normalise import ConceptNormaliser
@@ -39,7 +40,12 @@ class AdditionSources:
 
     def __init__(self, settings: FitSettings) -> None:
         self._settings = settings
-        self._old = Baseline.load(settings.old) if settings.old else None
+        self._old: Baseline | None = None
+        # Loading a baseline takes seconds, and most have nothing to pass on.
+        if settings.old and (
+            settings.accepted or ADDITIONS in read_manifest(settings.old).checksums
+        ):
+            self._old = Baseline.load(settings.old)
         self._inherited: list[Addition] = []
         if self._old and has_same_reference(self._old.manifest, settings):
             self._inherited += self._old.additions

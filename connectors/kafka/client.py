@@ -4,17 +4,17 @@ import heapq
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
-from kafka.net.compat import KafkaNetClient
 
 from connectors.errors import InputError
 from connectors.kafka.failures import ConnectionFailures
 from connectors.kafka.fetching import Fetched, fetch
+from connectors.kafka.network import construct
 from connectors.limits import MAX_RECORD_BYTES
 from connectors.source import Message, Offsets
 
@@ -145,7 +145,7 @@ class Cluster:
             attempt = {"bootstrap_timeout_ms": timeout_ms, **options}
             try:
                 with failures.collected():
-                    return _construct(client_class, attempt)
+                    return construct(client_class, attempt)
             except KafkaTimeoutError:
                 if failures.refusal:
                     break
@@ -153,26 +153,6 @@ class Cluster:
                 raise InputError(f"cannot reach Kafka at {self.brokers}: {error}") from None
         error_class = InputError if failures.refusal else BrokersDownError
         raise error_class(f"cannot reach Kafka at {self.brokers}: {failures.explain(self.options)}")
-
-
-def _construct(client_class: Any, options: Mapping[str, Any]) -> Any:
-    """Make a client, and mend two faults of kafka-python 3.0 in its network layer.
-
-    That layer ignores `allow_auto_create_topics`, so a consumer would create any topic that it
-    asks about. And its thread and sockets outlive a constructor that fails.
-    """
-    with ExitStack() as on_failure:
-
-        def make_network(**config: Any) -> KafkaNetClient:
-            network = KafkaNetClient(**config)
-            on_failure.callback(network.close)
-            may_create = config.get("allow_auto_create_topics", False)
-            network.cluster.config["allow_auto_create_topics"] = may_create
-            return network
-
-        client = client_class(**{**options, "kafka_client": make_network})
-        on_failure.pop_all()
-    return client
 
 
 def existing_partitions(consumer: KafkaConsumer, topics: Sequence[str]) -> list[TopicPartition]:

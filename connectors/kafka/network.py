@@ -1,0 +1,56 @@
+"""The network layer of kafka-python 3.0, with three of its faults mended.
+
+It ignores `allow_auto_create_topics`, so a consumer would create any topic that it asks about. Its
+thread and sockets outlive a constructor that fails. And it reads its sockets 4 KiB at a time, with
+a wait for the interpreter lock after every read.
+"""
+
+import socket
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+
+READ_BYTES = 1 << 20
+
+
+def construct(client_class: Any, options: Mapping[str, Any]) -> Any:
+    """Make a consumer, a producer or an admin client on the mended network layer."""
+    with ExitStack() as on_failure:
+
+        def make_network(**config: Any) -> KafkaNetClient:
+            selector = NetworkSelector(**config)
+            network = KafkaNetClient(selector, _ConnectionManager(selector, **config))
+            on_failure.callback(network.close)
+            may_create = config.get("allow_auto_create_topics", False)
+            network.cluster.config["allow_auto_create_topics"] = may_create
+            return network
+
+        client = client_class(**{**options, "kafka_client": make_network})
+        on_failure.pop_all()
+    return client
+
+
+class _ConnectionManager(KafkaConnectionManager):
+    """A manager whose connections make large reads."""
+
+    async def _build_transport(self, *arguments: Any, **options: Any) -> Any:
+        transport = await super()._build_transport(*arguments, **options)
+        transport._sock = _LargeReadSocket(transport._sock)
+        return transport
+
+
+class _LargeReadSocket:
+    """A socket that returns all that has arrived, up to `READ_BYTES`, whatever is asked for."""
+
+    def __init__(self, wrapped: socket.socket) -> None:
+        self._wrapped = wrapped
+
+    def recv(self, size: int) -> bytes:
+        return self._wrapped.recv(READ_BYTES)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._wrapped, name)

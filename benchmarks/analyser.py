@@ -36,7 +36,7 @@ from tests.services.processes import Daemon, fetch, free_port, running, wait_for
 ROOT = Path(__file__).parents[1]
 RELEASED = "3169472"
 ROUNDS = 3
-BACKLOG = 10_000
+BACKLOG = 30_000
 DRIFTED_SHARE = 0.15
 
 
@@ -69,7 +69,7 @@ def analyser(source: Path, pool: Pool, folder: Path, brokers: str, topic: str) -
 
 
 def work_off(daemon: Daemon, producer: OrderedProducer, pool: Pool, share: float) -> float:
-    """The rate through a backlog, from its first analysed image on."""
+    """The rate through a backlog that was sent while the daemon was paused."""
 
     def n_observed() -> float:
         return daemon.metric("driftwhy_images_total", outcome="observed")
@@ -78,10 +78,9 @@ def work_off(daemon: Daemon, producer: OrderedProducer, pool: Pool, share: float
     with daemon.paused():
         for message in pool.messages(BACKLOG, share):
             producer.deliver(**message)
-    first = wait_for("the first image", lambda: n_observed() - before, pause=0.1)
     began = time.perf_counter()
-    wait_for("the last image", lambda: n_observed() >= before + BACKLOG, seconds=300, pause=0.1)
-    rate = (BACKLOG - first) / (time.perf_counter() - began)
+    wait_for("the last image", lambda: n_observed() >= before + BACKLOG, seconds=300, pause=0.25)
+    rate = BACKLOG / (time.perf_counter() - began)
     assert daemon.metric("driftwhy_incident_open") == bool(share)
     # The last refits must not run in the other's turn.
     time.sleep(8 if share else 0)

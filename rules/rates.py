@@ -17,8 +17,8 @@ def count(outcomes: np.ndarray) -> tuple[int, int]:
     >>> count(np.array([1, 0, 0, np.nan]))
     (1, 3)
     """
-    n_hits = int((outcomes == 1).sum())
-    n_known = int((~np.isnan(outcomes)).sum())
+    n_hits = int(np.count_nonzero(outcomes == 1))
+    n_known = outcomes.size - int(np.count_nonzero(np.isnan(outcomes)))
     return n_hits, n_known
 
 

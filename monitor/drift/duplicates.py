@@ -4,7 +4,9 @@ from collections import OrderedDict, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+from monitor.data.observation import PROPERTIES
 from monitor.data.serialization import StateDict, from_state, to_state
 from monitor.drift.constants import BLOCK, HISTORY, MIN_EXAMPLES, WINDOW
 
@@ -39,8 +41,9 @@ class NearDuplicateFilter:
     def update(self, frames: np.ndarray, sources: np.ndarray) -> np.ndarray:
         """Return each frame's place in its run, from 1.
 
-        The axes of `frames` are images, views and features, in units of twin distances. Two frames
-        are as far apart as they are in the view that parts them most.
+        The axes of `frames` are images, views and features, in units of twin distances. The last
+        features are the properties. Two frames are as far apart as they are in the view that parts
+        them most.
         """
         rows_of = defaultdict(list)
         for row, source in enumerate(sources):
@@ -76,12 +79,14 @@ class NearDuplicateFilter:
         """The places of a few frames of one source."""
         runs = self._runs.get(source) or Runs(frames[:0], [])
         n_old = len(runs.lengths)
-        candidates = np.concatenate([runs.first_frames, frames])
+        candidates = np.concatenate([runs.first_frames, frames], dtype=frames.dtype)
         n_kept = MIN_EXAMPLES if source is None else 1
         # The length of each run, by the number of its first frame among the candidates.
         lengths = dict(enumerate(runs.lengths))
         places = []
-        for number, distances in enumerate(_farthest(frames, candidates).tolist(), start=n_old):
+        limit = 1 if max(runs.lengths, default=1) > 1 else REPEAT_DISTANCE
+        all_distances = _farthest(candidates, n_old, limit).tolist()
+        for number, distances in enumerate(all_distances, start=n_old):
             first = _continued_run(distances, lengths)
             if first is None:
                 first = number
@@ -103,23 +108,27 @@ def _continued_run(squared_distances: list[float], lengths: dict[int, int]) -> i
     return None
 
 
-def _farthest(frames: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """The squared distances over all views, as far as they can be under 1."""
-    distances = _squared_distances(frames[:, 0], candidates[:, 0])
-    # Each frame is among the candidates. Still pictures are near to no other.
-    if np.count_nonzero(distances < 1) > len(frames):
-        for view in range(1, frames.shape[1]):
-            distances = np.fmax(distances, _squared_distances(frames[:, view], candidates[:, view]))
+def _farthest(candidates: np.ndarray, n_old: int, limit: float) -> np.ndarray:
+    """The squared distances from the new candidates to all, in the view that parts them most.
+
+    If the first view shows that no two are within `limit`, the others are not measured.
+    """
+    distances = _squared_distances(candidates[:, 0], n_old)
+    if np.count_nonzero(distances < limit**2) > len(distances):
+        for view in range(1, candidates.shape[1]):
+            distances = np.fmax(distances, _squared_distances(candidates[:, view], n_old))
     return distances
 
 
-def _squared_distances(frames: np.ndarray, others: np.ndarray) -> np.ndarray:
-    # A constant property, such as the size, is huge in these units, and would cost all precision.
-    origin = frames[0]
-    frames = frames - origin
-    others = others - origin
-    squares = np.vecdot(frames, frames)[:, None] + np.vecdot(others, others)
-    return squares - 2 * frames @ others.T
+def _squared_distances(frames: np.ndarray, n_old: int) -> np.ndarray:
+    # A property that is constant in the reference is huge in these units. In the matrix product
+    # it would cost all precision, and so would an offset that all frames share.
+    properties = frames[:, -len(PROPERTIES) :]
+    others = frames[:, : -len(PROPERTIES)]
+    others = others - others[n_old]
+    squares = np.vecdot(others, others)
+    distances = squares[n_old:, None] + squares - 2 * (others[n_old:] @ others.T)
+    return distances + cdist(properties[n_old:], properties, "sqeuclidean")
 
 
 class CopyFilter:

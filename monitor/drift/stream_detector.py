@@ -105,27 +105,15 @@ class StreamDetector:
         `on_block` is called with each full block of images, once that has its features.
         """
         self.silence.update(observations)
-        reference = self._setup.reference
-        frames = reference.frames(observations)
-        # The features of all blocks that will be whole come from a few large matrix products.
         joined = Observations.concatenate([self._pending.observations, observations])
         n_whole = len(joined) - len(joined) % BLOCK
-        features = reference.features(joined[:n_whole]) if n_whole else {}
-
         windows: list[Window] = []
-        n_marked = len(self._pending)
-        first_new = n_marked
-        for start in range(0, len(joined), BLOCK):
-            end = min(start + BLOCK, len(joined))
-            if end > n_marked:
-                self._append(joined[n_marked:end], frames[n_marked - first_new : end - first_new])
-                n_marked = end
-            if end <= n_whole:
-                own = {name: values[start:end] for name, values in features.items()}
-                block = self._pending[:BLOCK].with_features(own)
+        if n_whole:
+            for block in self._blocks(joined[:n_whole]):
                 on_block(block)
                 windows += self._fleet.update(block)
-                self._pending = self._pending[BLOCK:]
+        rest = joined[n_whole + len(self._pending) :]
+        self._append(rest, self._setup.reference.frames(rest))
         return windows
 
     def flush(self) -> list[Window]:
@@ -212,6 +200,21 @@ class StreamDetector:
         self._sources = SourceRegistry(setup.reference.stretches.group_numbers)
         self._runs = NearDuplicateFilter()
 
+    def _blocks(self, images: Observations) -> Iterator[FeatureBlock]:
+        """Cut blocks from images that begin with the pending ones.
+
+        The features of all blocks come from a few large matrix products.
+        """
+        features = self._setup.features(images)
+        frames = self._setup.reference.frames(images, features["points"])
+        for start in range(0, len(images), BLOCK):
+            end = start + BLOCK
+            new = slice(start + len(self._pending), end)
+            self._append(images[new], frames[new])
+            own = {name: values[start:end] for name, values in features.items()}
+            yield self._pending[:BLOCK].with_features(own)
+            self._pending = self._pending[BLOCK:]
+
     def _append(self, observations: Observations, frames: np.ndarray) -> None:
         """Count some images, and add them to those that wait for their block to fill."""
         marked = self._mark(observations, frames, self.images)
@@ -242,5 +245,5 @@ class StreamDetector:
 
     def _revisit(self, key: str | None, images: FeatureBlock) -> Iterator[Window]:
         for start in range(0, len(images), BLOCK):
-            block = self._setup.reference.describe(images[start : start + BLOCK])
+            block = self._setup.describe(images[start : start + BLOCK])
             yield from self._fleet.revisit(key, block)

@@ -57,7 +57,7 @@ log = logging.getLogger(__name__)
 
 INCIDENTS_KEPT = 100
 # The client's default fetch holds only a few dozen observations of a wide model.
-OBSERVATION_OPTIONS = {"max_partition_fetch_bytes": 8 << 20}
+OBSERVATION_OPTIONS = {"max_partition_fetch_bytes": 16 << 20}
 DRIFTED_IMAGES_KEPT = 50_000
 # How often labels and events are looked for.
 LABELS_AND_EVENTS_INTERVAL_S = 0.25

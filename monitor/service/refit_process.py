@@ -1,12 +1,15 @@
 """The process in which `run --encoded` refits, so that a refit never holds the interpreter lock."""
 
 import multiprocessing
+import os
+import pickle
 import signal
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from typing import Any
 
 from monitor.analysis.explanations import Explain
 from monitor.baseline.baseline import Baseline, rule_images
@@ -20,6 +23,9 @@ from monitor.lens.prompts import Prompts
 from monitor.rulebooks.model import ModelRules
 from monitor.settings.analysis import ExtractorName
 from monitor.util.threads import limit_libraries
+
+# Where cores are short, reading the stream comes first. A late refit only takes a later window.
+NICENESS = 5
 
 
 class RefitProcess:
@@ -54,7 +60,7 @@ class RefitProcess:
         connection = self._connection()
         recipe = None if baseline is self._baseline else _Recipe.of(baseline, extractor)
         try:
-            connection.send((recipe, window, previous))
+            _send(connection, (recipe, replace(window, parts=window.observations), previous))
             result = connection.recv()
         except (EOFError, OSError):
             self.close()
@@ -112,16 +118,32 @@ class _Recipe:
         return Explainer(reference, self.extractor, self.classes, head, self.rehearsal)
 
 
+def _send(connection: Connection, request: object) -> None:
+    """Send a request. Its arrays go apart, since pickling would copy them under the lock."""
+    buffers: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(request, protocol=5, buffer_callback=buffers.append)
+    connection.send((rest, len(buffers)))
+    for buffer in buffers:
+        connection.send_bytes(buffer.raw())
+
+
+def _receive(connection: Connection) -> Any:
+    rest, n_buffers = connection.recv()
+    buffers = [bytearray(connection.recv_bytes()) for _ in range(n_buffers)]
+    return pickle.loads(rest, buffers=buffers)
+
+
 def _serve(connection: Connection) -> None:
     """Answer each request with an explanation, or with the text of the error."""
     # A terminal and systemd signal all processes, but the parent still waits for this refit.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     limit_libraries(1)
+    os.nice(NICENESS)
     explainer = None
     while True:
         try:
-            recipe, window, previous = connection.recv()
+            recipe, window, previous = _receive(connection)
             try:
                 explainer = recipe.build() if recipe else explainer
                 assert explainer

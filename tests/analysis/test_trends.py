@@ -28,7 +28,8 @@ def baseline():
 
 def recorded(reference, classes, stream):
     recorder = TrendRecorder(reference, classes)
-    blocks = reference.describe(replace(reference.images[[0] * len(stream)], observations=stream))
+    blocks = replace(reference.images[[0] * len(stream)], observations=stream)
+    blocks = blocks.with_features(reference.features(stream))
     for start in range(0, len(stream), BLOCK):
         recorder.update(blocks[start : start + BLOCK])
     return recorder.trends()

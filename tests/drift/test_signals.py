@@ -39,10 +39,11 @@ def described(reference, observations):
     count = len(observations)
     is_fresh = np.full(count, True)
     block = FeatureBlock(observations, np.arange(count), observations.keys, ~is_fresh, is_fresh, {})
-    return reference.only_read(reference.describe(block))
+    return reference.only_read(block.with_features(reference.features(observations)))
 
 
 def statistics(signal, stream):
+    stream = stream.with_features(signal.derive(stream.features))
     memory = signal.empty_memory()
     found = []
     for start in range(0, len(stream), BLOCK):
@@ -74,7 +75,7 @@ def test_it_fires_when_its_feature_changes(name, reference, calibration):
     assert max(statistics(signal, window)) > calibration.thresholds[name][1]
 
     known = reference.values(signal.feature)
-    test = signal.propose(values, known.train)
+    test = signal.propose(values, signal.summarise(known.train))
     assert signal.hits(test, values).mean() > np.nanmean(signal.hits(test, known.holdout)) + 0.1
 
 

@@ -50,10 +50,16 @@ class History:
 
     def latest_fresh(self, since: int, feature: str, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of the latest `count` fresh images, and one feature of theirs."""
-        blocks = [block for block in self.blocks(since) if len(block)]
-        numbers = np.concatenate([block.numbers[block.is_fresh] for block in blocks])[-count:]
-        parts = [b.features[feature][b.is_fresh] for b in blocks if b.numbers[-1] >= numbers[0]]
-        return numbers, np.concatenate(parts)[-count:]
+        numbers: deque[np.ndarray] = deque()
+        values: deque[np.ndarray] = deque()
+        n_images = 0
+        for block in reversed(self.blocks(since)):
+            numbers.appendleft(block.numbers[block.is_fresh])
+            values.appendleft(block.features[feature][block.is_fresh])
+            n_images += len(numbers[0])
+            if n_images >= count:
+                break
+        return np.concatenate(numbers)[-count:], np.concatenate(values)[-count:]
 
     def blocks(self, since: int) -> list[FeatureBlock]:
         """The images in the blocks that they came in, of which there is at least one."""

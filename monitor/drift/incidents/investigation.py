@@ -1,6 +1,6 @@
 """From a suspicion to a finding: tests are chosen, confirmed, classed and dated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,8 +64,8 @@ class Investigation:
     def is_suspicious(self) -> bool:
         return bool(self._tests or self.signals.fired)
 
-    def update(self, block: FeatureBlock, test_every: int) -> None:
-        """Take some images. A signal that keeps firing gets a test in every `test_every`."""
+    def update(self, block: FeatureBlock, is_standby: bool) -> None:
+        """Take some images. With `is_standby`, tests only wait to replace an incident's own."""
         for uses_lens, part in self.record(block).items():
             self.signals.update(part, uses_lens)
             for test in self._tests:
@@ -73,7 +73,7 @@ class Investigation:
                     test.update(self._setup.hits(test, part)[part.is_fresh])
             for name in self.signals.fired:
                 if SIGNALS[name].uses_lens == uses_lens:
-                    self._renew_test(name, int(part.is_fresh.sum()), test_every)
+                    self._renew_test(name, int(part.is_fresh.sum()), is_standby)
         self._firing = {n: self._firing[n] for n in self.signals.fired if n in self._firing}
         self._tests = [test for test in self._tests if test.age < 2 * LONG_WINDOW]
 
@@ -165,10 +165,10 @@ class Investigation:
         images = self.images(test.signal, self.earliest)
         hits = self._setup.evidence(test, images)
         if signal.is_directional:
-            train = self._setup.reference.values(signal.feature, self._key).train
+            summary = self._setup.summary(test.signal, self._key)
             is_in_sample = (images.numbers >= test.chosen_from) & (images.numbers < test.frozen_at)
             is_in_sample &= images.is_fresh
-            cross_fitted = cross_fitted_hits(signal, images, test.chosen_from, train)
+            cross_fitted = cross_fitted_hits(signal, images, test.chosen_from, summary)
             hits[is_in_sample] = cross_fitted[is_in_sample]
         if not len(images):
             return self.earliest
@@ -193,13 +193,13 @@ class Investigation:
         }
 
     def restore(self, state: StateDict) -> None:
-        reference = self._setup.reference
+        setup = self._setup
         self.signals.restore(state["signals"])
         if state["history"]:
-            self.history.append(reference.describe(FeatureBlock.from_state(state["history"])))
+            self.history.append(setup.describe(FeatureBlock.from_state(state["history"])))
         if state["read"]:
-            read = reference.describe(FeatureBlock.from_state(state["read"]))
-            self.read.append(reference.only_read(read))
+            read = setup.describe(FeatureBlock.from_state(state["read"]))
+            self.read.append(setup.reference.only_read(read))
         self.earliest = state["earliest"]
         self._tests = [from_state(ConfirmationTest, test) for test in state["tests"].values()]
         self._firing = {name: counts for name, *counts in state["firing"]}
@@ -207,7 +207,7 @@ class Investigation:
     def _history_of(self, name: str) -> History:
         return self.read if SIGNALS[name].uses_lens else self.history
 
-    def _renew_test(self, name: str, n_fresh: int, test_every: int) -> None:
+    def _renew_test(self, name: str, n_fresh: int, is_standby: bool) -> None:
         """Freeze a test whenever there are twice the images to choose it on, or enough more."""
         signal = self._setup.calibration.signals[name]
         if isinstance(signal, Cusum) or not n_fresh:
@@ -218,10 +218,19 @@ class Investigation:
             count = min(WINDOW + age, 2 * LONG_WINDOW)
             history = self._history_of(name)
             numbers, values = history.latest_fresh(self.earliest, signal.feature, count)
-            train = self._setup.reference.values(signal.feature, self._key).train
-            test = self._setup.measure(name, signal.propose(values, train), self._key)
+            test = self._repeated_test(name) if is_standby else None
+            if test is None:
+                proposed = signal.propose(values, self._setup.summary(name, self._key))
+                test = self._setup.measure(name, proposed, self._key)
             test.chosen_from = int(numbers[0])
             test.frozen_at = int(numbers[-1]) + 1
             self._tests.append(test)
-            due = age + min(len(numbers), test_every)
+            due = age + min(len(numbers), LONG_WINDOW if is_standby else WINDOW)
         self._firing[name] = [age, due]
+
+    def _repeated_test(self, name: str) -> ConfirmationTest | None:
+        """The signal's latest test without its answers, if those have confirmed it."""
+        own = [test for test in self._tests if test.signal == name]
+        if not own or not own[-1].is_confirmed(self._setup.min_effect):
+            return None
+        return replace(own[-1], n_hits=0, n_known=0, age=0, review_at=0)

@@ -25,7 +25,7 @@ def cross_fitted_hits(
     since
         The number of the first image on which directions are chosen.
     reference
-        The signal's feature on the reference images that are not held out.
+        The signal's summary of the reference images that are not held out.
     """
     values = images.features[signal.feature]
     folds = images.observations.folds(FOLDS)

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.data.observation import Observations
 from monitor.data.serialization import StateDict, from_state, to_state
-from monitor.drift.constants import LONG_WINDOW, MIN_IMAGES, WINDOW
+from monitor.drift.constants import MIN_IMAGES, WINDOW
 from monitor.drift.features import FeatureBlock
 from monitor.drift.incidents.history import History
 from monitor.drift.incidents.incident import Incident, Window, time_of
@@ -52,8 +52,8 @@ class IncidentTracker:
 
     def update(self, block: FeatureBlock) -> None:
         # Once a drift is known to be new, further tests only stand by to replace its own.
-        is_settled = self.recovery and self.incident and self.incident.kind == "new"
-        self.investigation.update(block, test_every=LONG_WINDOW if is_settled else WINDOW)
+        is_new = bool(self.recovery and self.incident and self.incident.kind == "new")
+        self.investigation.update(block, is_standby=is_new)
         self.n_images += len(block)
         self._end = int(block.numbers[-1]) + 1
         self._extend_timeline()

@@ -141,10 +141,6 @@ class Reference:
     def concept_names(self) -> list[str]:
         return [name for group in self._concepts for name in group.names]
 
-    def describe(self, block: FeatureBlock) -> FeatureBlock:
-        """Add the features to some images of a stream."""
-        return block.with_features(self.features(block.observations))
-
     def features(self, observations: Observations) -> Features:
         """The features of some images of a stream, by name."""
         groups = self.stretches.groups_of(observations.keys)
@@ -156,11 +152,12 @@ class Reference:
             groups = np.where(groups == others, self.stretches.groups[twins.rows[:, 0]], groups)
         return self._features(observations, points, twins, groups)
 
-    def frames(self, observations: Observations) -> np.ndarray:
+    def frames(self, observations: Observations, points: np.ndarray | None = None) -> np.ndarray:
         """Two views of each image, in which it is at a distance of 1 from its twins, as a rule.
 
         The first is its point, and the second is its raw embedding, because a large shift makes all
         points alike. Both have the properties too, because a heavy blur makes all embeddings alike.
+        A caller that has the images' `points` may save their cost.
         """
         groups = self.stretches.groups_of(observations.keys)
         properties = properties_of(observations)
@@ -168,9 +165,12 @@ class Reference:
         spreads = self._scale.units[groups, 1 : 1 + properties.shape[1]]
         scaled = properties / (spreads * properties.shape[1] ** 0.5)
         n_images, n_features = observations.embeddings.shape
-        frames = np.empty((n_images, 2, n_features + properties.shape[1]))
-        frames[:, 0, :n_features] = to_points(observations.embeddings) / distances
-        frames[:, 1, :n_features] = observations.embeddings / (self._raw_unit * distances)
+        if points is None:
+            points = to_points(observations.embeddings)
+        frames = np.empty((n_images, 2, n_features + properties.shape[1]), dtype=np.float32)
+        np.divide(points, distances.astype(np.float32), out=frames[:, 0, :n_features])
+        raw_units = (self._raw_unit * distances).astype(np.float32)
+        np.divide(observations.embeddings, raw_units, out=frames[:, 1, :n_features])
         frames[:, :, n_features:] = scaled[:, None]
         return frames
 

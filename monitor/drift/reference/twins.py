@@ -51,7 +51,8 @@ class _Anchors:
     """Some reference points, among which the nearest to other points are found.
 
     If the points are many and wide, a shortlist is found along their principal axes, and only that
-    is measured exactly. On ResNet-50's embeddings it holds over 99% of the true neighbours.
+    is measured exactly. On ResNet-50's embeddings it holds 96% of the true neighbours, and the
+    mean distance to the twins is off by about 1% of its standard deviation.
     """
 
     def __init__(self, points: np.ndarray) -> None:
@@ -69,9 +70,9 @@ class _Anchors:
         if self._axes is None:
             return _largest(points @ self._points.T, count, is_excluded)
         rough = points @ self._axes.T @ self._sketches.T
-        shortlists, _ = _largest(rough, max(count, MIN_EXAMPLES), is_excluded)
-        exact = [self._points[rows] @ point for rows, point in zip(shortlists, points, strict=True)]
-        places, cosines = _largest(np.array(exact), count, None)
+        shortlists, _ = _largest(rough, 2 * count, is_excluded)
+        exact = [np.vecdot(self._points[rows], points) for rows in shortlists.T]
+        places, cosines = _largest(np.column_stack(exact), count, None)
         return np.take_along_axis(shortlists, places, axis=1), cosines
 
 

@@ -43,5 +43,13 @@ class Whitening:
         return np.sqrt(deviations / deviations.mean()).astype(np.float32)
 
     def __call__(self, embeddings: np.ndarray) -> np.ndarray:
-        whitened = (embeddings - self.mean) @ self.components
+        axes, scales = self._factors
+        offsets = np.subtract(embeddings, self.mean.astype(np.float32), dtype=np.float32)
+        whitened = scales * (offsets @ axes)
         return bounded(whitened, MAX_DEVIATIONS * whitened.shape[1] ** 0.5).astype(np.float32)
+
+    @cached_property
+    def _factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The components as float32 axes, so short that no product overflows, and their scales."""
+        scales = np.abs(self.components).sum(axis=0, dtype=np.float64)
+        return (self.components / scales).astype(np.float32), scales

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from monitor.drift.constants import MIN_EVIDENCE, STANDARD_ERRORS, WINDOW
-from monitor.drift.features import FeatureBlock
+from monitor.drift.features import FeatureBlock, Features
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +50,19 @@ class Signal(ABC):
 
     @abstractmethod
     def propose(self, window: np.ndarray, reference: np.ndarray) -> np.ndarray:
-        """The test that best tells the window from the reference."""
+        """The test that best tells the window from the reference, as `summarise` gives that."""
 
     @abstractmethod
     def scores(self, test: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Each image's score in a test, or NaN if it is unknown."""
+
+    def derive(self, features: Features) -> Features:
+        """Further features that `evidence` reads, which are cheaper for many images at once."""
+        return {}
+
+    def summarise(self, reference: np.ndarray) -> np.ndarray:
+        """What `propose` needs of the reference's feature. A caller may keep it."""
+        return reference
 
     def evidence(self, block: FeatureBlock) -> np.ndarray:
         """The rows that `advance` takes for these images."""
@@ -88,8 +97,10 @@ def highest_wave(events: np.ndarray, count: Callable[[np.ndarray], Any]) -> np.n
     n_hits, n_known = count(events)
     overall = n_hits / np.maximum(n_known, 1)
     highest = np.zeros_like(overall)
-    for start in range(0, len(events) - WINDOW // 2, WINDOW // 2):
-        n_hits, n_known = count(events[start : start + WINDOW])
+    starts = range(0, len(events), WINDOW // 2)
+    halves = (count(events[start : start + WINDOW // 2]) for start in starts)
+    for first, second in pairwise(halves):
+        n_hits, n_known = np.add(first, second)
         # The square root of a count has a standard error of one half. So this margin is twice the
         # usual one, as it must be for the highest of many windows.
         is_raised = np.sqrt(n_hits) - np.sqrt(overall * n_known) > STANDARD_ERRORS

@@ -50,11 +50,16 @@ class EventRates(Signal):
         unfilled = max(1 - n_known.max(initial=0) / self.horizon, 0)
         return memory, float(ratios.max(initial=0) / (1 + unfilled))
 
+    def summarise(self, reference: np.ndarray) -> np.ndarray:
+        """The hits, at the rate of the highest wave if there is one, and the known outcomes."""
+        n_hits, n_known = self._counts(reference)
+        n_hits = np.maximum(n_hits, highest_wave(reference, self._counts) * n_known)
+        return np.array([n_hits, n_known])
+
     def propose(self, window: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """The two events that are most raised together. For one event, it is named twice."""
         window_hits, window_known = self._counts(window)
-        n_hits, n_known = self._counts(reference)
-        n_hits = np.maximum(n_hits, highest_wave(reference, self._counts) * n_known)
+        n_hits, n_known = reference
         evidence = two_sample_llr(window_hits, window_known, n_hits, n_known)
         event, partner = np.unravel_index(evidence.argmax(), evidence.shape)
         return np.array([event, partner - 1 if partner else event, 0])

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from monitor.drift.constants import HISTORY, MAX_DEVIATIONS, WINDOW
-from monitor.drift.features import unit_vectors
+from monitor.drift.features import FeatureBlock, Features, unit_vectors
 from monitor.drift.signals.means import MovingMean
 from monitor.drift.signals.spec import SignalSpec
 
@@ -73,6 +73,16 @@ class KernelMMD(MovingMean):
         """Weigh each image by how much it recurs in the window."""
         embedded = self.prepare(window)
         return np.maximum(self._centred_kernel(embedded, embedded).sum(axis=1), 0)
+
+    def derive(self, features: Features) -> Features:
+        return {self._prepared_feature: self.prepare(features[self.feature])}
+
+    def evidence(self, block: FeatureBlock) -> np.ndarray:
+        return block.features[self._prepared_feature][block.is_fresh]
+
+    @property
+    def _prepared_feature(self) -> str:
+        return f"{self.feature} with its kernel mean"
 
     def prepare(self, values: np.ndarray) -> np.ndarray:
         """Each image's direction, followed by its mean kernel with the reference."""

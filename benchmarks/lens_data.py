@@ -51,6 +51,7 @@ def int8_lens(folder: Path) -> Lens:
         sample = ids[pool(ids)][:: POOL // LENS_SAMPLE]
         images = (Image.open(folder / "images" / id).convert("RGB") for id in sample)
         print(f"In int8, the lens's {quantised.quantise(images)}.")
+        assert quantised.int8, "`fit` would keep the lens in its own precision"
         quantised.int8.write(path)
     quantised.int8 = Int8Graph.read(path)
     return quantised

@@ -19,6 +19,9 @@ from monitor.encoding.int8.rounding import round_convolutions
 CALIBRATION_IMAGES = 32
 # Attention and layer normalisation, around which a few channels have very large values.
 TRANSFORMER_OPERATORS = {"ScaledDotProductAttention", "MVN"}
+# In a transformer, those channels' size is split evenly between them and the weights that read them
+# (Xiao et al., 2023). NNCF's default leaves the weights too coarse, and doubles the lens's error.
+MIGRATION_STRENGTH = 0.5
 # After a convolutional network's last feature map, these cost little and decide the prediction.
 HEAD_OPERATORS = ["MatMul", "ReduceMean", "ReduceSum", "ReduceL1", "Abs"]
 
@@ -63,6 +66,7 @@ def _quantised(model: ov.Model, inputs: torch.Tensor) -> ov.Model:
         # By default each image's extremes are averaged, which cuts off what is unusual.
         activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
         batchwise_statistics=False,
+        smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=MIGRATION_STRENGTH),
     )
     return nncf.quantize(
         model,

@@ -43,13 +43,6 @@ class Whitening:
         return np.sqrt(deviations / deviations.mean()).astype(np.float32)
 
     def __call__(self, embeddings: np.ndarray) -> np.ndarray:
-        axes, scales = self._factors
-        offsets = np.subtract(embeddings, self.mean.astype(np.float32), dtype=np.float32)
-        whitened = scales * (offsets @ axes)
+        # In float32 the rounding would depend on the batch, and so differ after a restart.
+        whitened = (embeddings - self.mean) @ self.components
         return bounded(whitened, MAX_DEVIATIONS * whitened.shape[1] ** 0.5).astype(np.float32)
-
-    @cached_property
-    def _factors(self) -> tuple[np.ndarray, np.ndarray]:
-        """The components as float32 axes, so short that no product overflows, and their scales."""
-        scales = np.abs(self.components).sum(axis=0, dtype=np.float64)
-        return (self.components / scales).astype(np.float32), scales

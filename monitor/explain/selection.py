@@ -48,7 +48,9 @@ def select_rules(
         are preferred unless another is clearly better.
     """
     previous_rules = _rules_from_keys(previous, table)
-    pool = list(dict.fromkeys([*previous_rules, *candidates]))
+    # Of rules with equal evidence the first wins, which must not depend on the order of mining.
+    by_column = sorted(candidates, key=lambda rule: [a.concept for a in rule.antecedents])
+    pool = list(dict.fromkeys([*previous_rules, *by_column]))
     scorer = _RuleScorer(table, pool)
 
     chosen: list[Rule] = []
@@ -59,10 +61,12 @@ def select_rules(
             break
         chosen.append(_best_rule(gains, previous_rules, scorer))
 
-    # A later, wider rule can leave an earlier one with nothing of its own to cover.
+    # Later rules can leave an earlier one with nothing of its own to cover. The strongest stays
+    # all the same, because those that hold its images describe them less well.
+    alone = scorer.gains(chosen, [])
     for rule in chosen.copy():
         others = [other for other in chosen if other != rule]
-        if scorer.gains([rule], others)[rule] <= 0:
+        if alone[rule] < max(alone.values()) and scorer.gains([rule], others)[rule] <= 0:
             chosen.remove(rule)
     return Rulebook(tuple(chosen), default=NORMAL)
 

@@ -76,7 +76,7 @@ def test_run_reads_in_the_background(
             stack.enter_context(
                 encoding(
                     tmp_path,
-                    Stream(lens_baseline, ["--lens-budget", 1000]),
+                    Stream(lens_baseline, [], ("--lens-budget", 1000)),
                     brokers,
                     topic,
                     watched,

@@ -12,7 +12,7 @@ demo: .venv/installed
 
 # One thread for each worker, since more threads than cores slow all. The third fills the waits.
 test: .venv/installed-dev .venv/kafka/copied
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

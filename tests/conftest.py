@@ -19,6 +19,13 @@ from tests.services.security import Security
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
+# These start first, or one worker would still be at them when the others have finished.
+SLOW_FOLDERS = {"api", "service", "lens", "commands", "web", "deploy", "analysis", "drift"}
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup():

@@ -1,6 +1,7 @@
 """The thread on which `run` refits, so that the stream need not wait."""
 
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -9,6 +10,9 @@ from monitor.analysis.jobs import Job
 from monitor.util.timing import Stopwatch
 
 log = logging.getLogger(__name__)
+
+# A stream that outpaces its refits would keep a core busy with them, for rules that hardly change.
+REST_S = 2
 
 
 class _Running(NamedTuple):
@@ -20,8 +24,9 @@ class _Running(NamedTuple):
 class CoalescingWorker:
     """A scheduler that runs one job at a time, and of each name only the newest.
 
-    So a slow job delays no image and builds no queue. The names take turns. A job that fails is
-    logged and counted in `n_failures`, and its result is not applied.
+    So a slow job delays no image and builds no queue. The names take turns, and one that is due
+    again before its job has finished rests for `REST_S`. A job that fails is logged and counted in
+    `n_failures`, and its result is not applied.
 
     Notes
     -----
@@ -40,6 +45,7 @@ class CoalescingWorker:
         self.n_failures = 0
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="refit")
         self._waiting: dict[str, Callable[[], Job]] = {}
+        self._resting_until: dict[str, float] = {}
         self._running: _Running | None = None
 
     @property
@@ -65,9 +71,12 @@ class CoalescingWorker:
         self._apply()
 
     def _start_next(self) -> None:
-        if self._running or not self._waiting:
+        now = time.monotonic()
+        ready = (name for name in self._waiting if self._resting_until.get(name, now) <= now)
+        name = next(ready, None)
+        if self._running or name is None:
             return
-        name = next(iter(self._waiting))
+        self._resting_until.pop(name, None)
         make_job = self._waiting.pop(name)
         job = make_job()
         self._running = _Running(name, job, self._thread.submit(self._compute, job))
@@ -81,6 +90,8 @@ class CoalescingWorker:
             return
         name, job, result = self._running
         self._running = None
+        if name in self._waiting:
+            self._resting_until[name] = time.monotonic() + REST_S
         try:
             job.apply(result.result())
         except Exception:

@@ -1,4 +1,5 @@
 import threading
+from functools import partial
 
 from monitor.analysis.jobs import Job
 from monitor.service.background import CoalescingWorker
@@ -25,9 +26,21 @@ def test_a_slow_or_failing_job_blocks_nobody_and_only_the_newest_follows(caplog)
     worker.submit("a", lambda: Job(lambda: "newest", applied.append))
     release.set()
     finish(worker)
-    assert applied == ["newest", "another"]
+    assert sorted(applied) == ["another", "newest"]
     assert "no luck" in caplog.text
     assert worker.n_failures == 1
+
+
+def test_a_name_that_outpaces_its_jobs_rests_while_others_go_on(monkeypatch):
+    monkeypatch.setattr("monitor.service.background.REST_S", 3600)
+    worker = CoalescingWorker()
+    applied = []
+    for name, result in [("a", "first"), ("a", "too soon"), ("b", "another")]:
+        worker.submit(name, partial(Job, partial(str, result), applied.append))
+    wait_for("the other job", lambda: worker.poll() or "another" in applied)
+    worker.close()
+    assert applied == ["first", "another"]
+    assert worker.unfinished == {"a"}
 
 
 def test_results_are_applied_by_the_caller_before_the_next_job_is_made():

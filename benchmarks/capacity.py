@@ -22,8 +22,8 @@ from monitor.data.observation import Batch, Observations, objects
 from monitor.drift.reference.calibration import calibrate
 from monitor.drift.reference.reference import Reference
 from monitor.drift.stream_detector import StreamDetector
-from monitor.ingest.datasets import Encoded
 from monitor.ingest.encoded import to_messages
+from monitor.ingest.observation_file import Encoded
 from tests.services.broker import create_topic
 from tests.services.processes import driftwhy_run
 

@@ -14,7 +14,8 @@ from connectors.files.table import read_table
 from connectors.record import Record
 from monitor.data.observation import Batch, Observations
 from monitor.encoding.encoder import Encoder
-from monitor.ingest.datasets import Encoded, Images
+from monitor.ingest.datasets import Images
+from monitor.ingest.observation_file import Encoded
 from monitor.settings.inputs import ModelSettings
 
 MODEL = "timm:resnet18.a1_in1k"

@@ -20,7 +20,7 @@ from monitor.faults.catalogue import FORMS
 from monitor.faults.copies import IMAGES, encode_copies
 from monitor.faults.rehearsal import Rehearsal
 from monitor.impact.classes import Classes
-from monitor.ingest.datasets import Encoded
+from monitor.ingest.observation_file import Encoded
 from monitor.settings.inputs import ModelSettings
 
 # Cached copies are of no use once a form's name or arguments have changed.

@@ -31,7 +31,7 @@ from monitor.encoding.preprocess import to_pixels, upload
 from monitor.faults.copies import IMAGES, encode_copies
 from monitor.faults.rehearsal import Rehearsal
 from monitor.impact.classes import Classes
-from monitor.ingest.datasets import Encoded
+from monitor.ingest.observation_file import Encoded
 from monitor.ingest.quantising import MODEL_SAMPLE
 from monitor.settings.inputs import ModelSettings
 from tests.replay import Replay, in_memory

@@ -13,7 +13,8 @@ from driftwhy._settings import FitInMemory, ReplayInMemory, make_settings
 from monitor.commands import compare as compare_command
 from monitor.commands import fit as fit_command
 from monitor.commands import replay as replay_command
-from monitor.ingest.datasets import Encoded, Images, open_source, sample_records
+from monitor.ingest.datasets import Images, open_source, sample_records
+from monitor.ingest.observation_file import Encoded
 from monitor.settings.commands import CompareSettings, FitSettings, ReplaySettings
 from monitor.settings.inputs import SourceSettings
 

@@ -15,7 +15,8 @@ from monitor.data.normalise import ConceptNormaliser
 from monitor.data.observation import Batch, Observations
 from monitor.drift.reference.reference import Reference
 from monitor.encoding.base import BaseEncoder
-from monitor.ingest.datasets import Encoded, Images, new_encoder, open_source
+from monitor.ingest.datasets import Images, new_encoder, open_source
+from monitor.ingest.observation_file import Encoded
 from monitor.ingest.reference import class_names, encode_all, reference_lens, rehearse
 from monitor.lens.reading import LensReader
 from monitor.settings.commands import CompareSettings

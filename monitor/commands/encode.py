@@ -9,8 +9,9 @@ from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
 from monitor.baseline.lens import encoder_lens
 from monitor.data.observation import Batch
-from monitor.ingest.datasets import TRY_PEEK, Encoded, new_encoder, open_source
+from monitor.ingest.datasets import TRY_PEEK, new_encoder, open_source
 from monitor.ingest.kafka import await_topics
+from monitor.ingest.observation_file import Encoded
 from monitor.service.encoder_worker import run_encoder
 from monitor.service.process import ending_with_any_thread, stop_on_signals
 from monitor.settings.commands import EncodeSettings

@@ -40,7 +40,8 @@ from monitor.faults.fragility import describe_fragility
 from monitor.faults.rehearsal import Rehearsal
 from monitor.impact.classes import Classes
 from monitor.ingest.additions import AdditionSources
-from monitor.ingest.datasets import TRY_PEEK, Encoded, Images, new_encoder, open_source
+from monitor.ingest.datasets import TRY_PEEK, Images, new_encoder, open_source
+from monitor.ingest.observation_file import Encoded
 from monitor.ingest.reference import class_names, encode_all, reference_lens, rehearse
 from monitor.lens.annotate import annotated
 from monitor.lens.fitted import FittedLens

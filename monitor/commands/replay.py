@@ -22,7 +22,8 @@ from monitor.baseline.encoder import baseline_encoder
 from monitor.data.observation import Batch
 from monitor.drift.constants import BLOCK
 from monitor.impact.side_by_side import PredictionTally, SideBySide
-from monitor.ingest.datasets import TRY_PEEK, Encoded, Images, open_source
+from monitor.ingest.datasets import TRY_PEEK, Images, open_source
+from monitor.ingest.observation_file import Encoded
 from monitor.ingest.observe import observe
 from monitor.settings.commands import ReplaySettings
 from monitor.web.report import Report

@@ -18,8 +18,9 @@ from monitor.data.encoder_spec import EncoderSpec
 from monitor.data.id_columns import without_identifiers
 from monitor.data.normalise import ConceptNormaliser
 from monitor.data.observation import Batch, Observations
-from monitor.ingest.datasets import Encoded, Images, open_source
+from monitor.ingest.datasets import Images, open_source
 from monitor.ingest.kafka import cluster, reader
+from monitor.ingest.observation_file import Encoded
 from monitor.lens.fitted import FittedLens
 from monitor.settings.commands import FitSettings
 

@@ -6,7 +6,8 @@ from connectors.record import Record
 from monitor.baseline.baseline import Baseline
 from monitor.baseline.encoder import baseline_encoder
 from monitor.data.observation import Batch
-from monitor.ingest.datasets import Encoded, Images
+from monitor.ingest.datasets import Images
+from monitor.ingest.observation_file import Encoded
 from monitor.settings.inputs import EngineSettings
 from monitor.util.progress import progress
 

@@ -14,7 +14,8 @@ from monitor.encoding.base import BaseEncoder
 from monitor.faults import copies
 from monitor.faults.rehearsal import Rehearsal
 from monitor.impact.classes import Classes
-from monitor.ingest.datasets import Encoded, Images
+from monitor.ingest.datasets import Images
+from monitor.ingest.observation_file import Encoded
 from monitor.ingest.quantising import quantise_lens
 from monitor.lens.fitted import FittedLens
 from monitor.lens.reading import LensReader, choose

@@ -1,7 +1,6 @@
 """The process in which `run --encoded` refits, so that a refit never holds the interpreter lock."""
 
 import multiprocessing
-import os
 import pickle
 import signal
 import traceback
@@ -23,9 +22,6 @@ from monitor.lens.prompts import Prompts
 from monitor.rulebooks.model import ModelRules
 from monitor.settings.analysis import ExtractorName
 from monitor.util.threads import limit_libraries
-
-# Where cores are short, reading the stream comes first. A late refit only takes a later window.
-NICENESS = 5
 
 
 class RefitProcess:
@@ -139,7 +135,6 @@ def _serve(connection: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     limit_libraries(1)
-    os.nice(NICENESS)
     explainer = None
     while True:
         try:

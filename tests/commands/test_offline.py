@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from monitor.demo import model
 from monitor.demo.scenes import write_scenes
-from monitor.ingest.datasets import Encoded
+from monitor.ingest.observation_file import Encoded
 
 
 @pytest.fixture(scope="module")

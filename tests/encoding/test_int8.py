@@ -23,7 +23,7 @@ from monitor.encoding.int8.equalisation import equalise_channels
 from monitor.encoding.int8.graph import Runner, reader_of
 from monitor.encoding.int8.rounding import LEVELS, round_filters
 from monitor.encoding.model import BatchSizes
-from monitor.ingest.datasets import Encoded
+from monitor.ingest.observation_file import Encoded
 from monitor.ingest.quantising import quantise_encoder
 from monitor.settings.inputs import EngineSettings
 from tests.encoding.helpers import RECORDS, Yolo, export_onnx, new_encoder, record, seeded, small

@@ -11,9 +11,9 @@ from connectors.source import Message
 from monitor.analysis.lens_sampling import LensSampler
 from monitor.baseline.baseline import Baseline
 from monitor.data.observation import Batch, Observations
-from monitor.ingest.datasets import Encoded
 from monitor.ingest.encoded import ObservationSource, to_messages
 from monitor.ingest.load_shedding import LoadShedder
+from monitor.ingest.observation_file import Encoded
 from tests import synthetic
 from tests.lens.conftest import OWN
 

@@ -55,7 +55,8 @@ class Replay:
         for start in range(0, len(images), step):
             block = images[start : start + step]
             if self.baseline.reference.lens:
-                rows = choose(Batch(block), lens_sample_rate(self.analyser.progress()))
+                share = lens_sample_rate(self.analyser.progress())
+                rows = choose(Batch(block.without_lens()), share)
                 block = block.with_lens(rows, np.array(block.lens[rows].tolist()))
             self.analyser.update(Batch(block))
         if finish:

@@ -169,8 +169,8 @@ def _load_encoder(source: Images | Encoded, settings: FitSettings) -> BaseEncode
         return new_encoder(source, settings)
     if source.encoder.engine == "int8" and settings.model:
         raise InputError(
-            f"{settings.images} is from a quantised model, which --model cannot give again; leave "
-            "out --model, or fit on the images"
+            f"{settings.images} is from a quantised model, which `fit` can store only when it "
+            "reads images; fit on the images, or leave out --model and --from"
         )
     if settings.engine == "int8" and source.encoder.engine != "int8":
         raise InputError(f"--engine int8 learns from images, and {settings.images} holds none")
@@ -328,7 +328,8 @@ def _describe(baseline: Baseline, encoded: _EncodedReference, n_thumbnails: int)
     if baseline.manifest.has_weights:
         yield f"It holds a copy of the weights and {len(encoded.probes)} of the reference images."
     elif encoded.spec.taps:
-        yield "It holds no model, so it can analyse only observations; --model adds the model."
+        remedy = "a fit on the images" if encoded.spec.engine == "int8" else "--model"
+        yield f"It holds no model, so it can analyse only observations; {remedy} adds the model."
     if n_thumbnails:
         yield f"It also holds thumbnails of {n_thumbnails} reference images, for the page."
     yield from describe_reference(baseline.reference, baseline.calibration)

@@ -25,6 +25,8 @@ class Classes:
     --------
     >>> Classes(["Car", "Truck"]).numbers(["Truck", "car", "1.0", "no", "-1", "bus", None])
     array([ 1,  0,  1,  0,  0, -1, -1])
+    >>> Classes(list("abcdefghijkl")).listed
+    'a, b, c, d, e, f, g, h, i, j and 2 more'
     """
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -43,7 +45,9 @@ class Classes:
     @property
     def listed(self) -> str:
         """The first few names, for a message."""
-        return ", ".join(self.names[:MAX_LISTED]) or "the model has none"
+        listed = ", ".join(self.names[:MAX_LISTED]) or "the model has none"
+        n_more = len(self.names) - MAX_LISTED
+        return f"{listed} and {n_more:,} more" if n_more > 0 else listed
 
     def number(self, label: str | None) -> int:
         """The number of the model's output that a label means, or `UNKNOWN`."""

@@ -80,7 +80,7 @@ class ConceptHead:
         total = len(self.annotations.names)
         read = total - len(left_out)
         text = (
-            "For images that arrive without concepts, driftwhy infers them from the classifier. "
+            "For images that arrive without concepts, driftwhy infers them from the model. "
             f"Its {self.kind} head reads {read} of {total} concepts"
         )
         if not left_out:

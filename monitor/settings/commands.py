@@ -102,7 +102,7 @@ class FitSettings(LensSettings, AnnotationSettings, ModelSettings, SourceSetting
     """Try common faults of cameras and pipelines on some reference images, so that an incident
     can name them. This costs as much as about 2,300 more images."""
     lens_sample: Annotated[int, Field(ge=500, le=10_000)] = 1500
-    """Let the lens read about N of the reference images."""
+    """Let the lens read about N of the reference images, from 500 to 10,000."""
     annotate: bool = False
     """Let the lens annotate the reference with the concepts in --prompts, so that a head can learn
     them."""

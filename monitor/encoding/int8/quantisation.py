@@ -40,7 +40,9 @@ def quantise(convert: Callable[[], ov.Model], inputs: torch.Tensor) -> Int8Graph
     InputError
         If OpenVINO cannot convert or quantise the model.
     """
-    logging.getLogger("nncf").setLevel(logging.ERROR)
+    # Tracing reads every attribute of a model, and transformers warns of some.
+    for library in ("nncf", "transformers"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     try:
         # The libraries draw progress bars on the standard output, where a command's result goes.
         with contextlib.redirect_stdout(io.StringIO()):

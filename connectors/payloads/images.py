@@ -8,7 +8,6 @@ import numpy as np
 
 from connectors.errors import BadRecordError
 from connectors.limits import MAX_LINK
-from connectors.payloads.metadata import as_text
 from connectors.remote.address import is_link
 
 # Fewer bytes than these are a name or a code, and not an image file.
@@ -29,7 +28,9 @@ def as_link(written: Any) -> str | None:
     """Return the text of a link, or None if this is something else."""
     if not isinstance(written, bytes | str) or len(written) > MAX_LINK:
         return None
-    text = (as_text(written) or "").strip()
+    # A small image file gets here too, and any other way to mend its bytes takes a millisecond.
+    text = written.decode(errors="replace") if isinstance(written, bytes) else written
+    text = text.strip()
     return text if is_link(text) else None
 
 

@@ -176,6 +176,16 @@ def test_what_cannot_work_is_refused(driftwhy, demo, demo_model, fitted, tmp_pat
     assert "quantised model" in spec.difference(spec.model_copy(update={"int8_digest": "0"}))
 
 
+def test_a_fit_on_its_observations_says_how_to_get_the_model(driftwhy, demo, fitted, tmp_path):
+    baseline, _ = fitted
+    file = tmp_path / "observations"
+    encode = ["encode", demo / "reference", "--baseline", baseline, "--sample", 450, "--out", file]
+    assert driftwhy(*encode).status == 0
+    fit = ["fit", file, "--out", tmp_path / "new"]
+    assert "leave out --model and --from" in driftwhy(*fit, "--from", baseline).refusal
+    assert "a fit on the images adds the model" in driftwhy(*fit).out
+
+
 def test_fitting_again_keeps_the_engine_and_gives_the_same_model(driftwhy, fitted, tmp_path):
     baseline, _ = fitted
     assert driftwhy("fit", "--from", baseline, "--out", tmp_path / "new").status == 0

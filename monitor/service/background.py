@@ -11,9 +11,6 @@ from monitor.util.timing import Stopwatch
 
 log = logging.getLogger(__name__)
 
-# A stream that outpaces its refits would keep a core busy with them, for rules that hardly change.
-REST_S = 2
-
 
 class _Running(NamedTuple):
     name: str
@@ -24,9 +21,13 @@ class _Running(NamedTuple):
 class CoalescingWorker:
     """A scheduler that runs one job at a time, and of each name only the newest.
 
-    So a slow job delays no image and builds no queue. The names take turns, and one that is due
-    again before its job has finished rests for `REST_S`. A job that fails is logged and counted in
-    `n_failures`, and its result is not applied.
+    So a slow job delays no image and builds no queue. The names take turns. A job that fails is
+    logged and counted in `n_failures`, and its result is not applied.
+
+    Parameters
+    ----------
+    rest_s
+        How long a name rests if it is due again before its job has finished.
 
     Notes
     -----
@@ -40,7 +41,8 @@ class CoalescingWorker:
     2
     """
 
-    def __init__(self) -> None:
+    def __init__(self, rest_s: float = 0) -> None:
+        self._rest_s = rest_s
         self.stopwatch = Stopwatch()
         self.n_failures = 0
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="refit")
@@ -91,7 +93,7 @@ class CoalescingWorker:
         name, job, result = self._running
         self._running = None
         if name in self._waiting:
-            self._resting_until[name] = time.monotonic() + REST_S
+            self._resting_until[name] = time.monotonic() + self._rest_s
         try:
             job.apply(result.result())
         except Exception:

@@ -59,6 +59,8 @@ INCIDENTS_KEPT = 100
 # The client's default fetch holds only a few dozen observations of a wide model.
 OBSERVATION_OPTIONS = {"max_partition_fetch_bytes": 16 << 20}
 DRIFTED_IMAGES_KEPT = 50_000
+# Observations can come so fast that refits would fill a core, for rules that hardly change.
+REFIT_REST_S = 2
 # How often labels and events are looked for.
 LABELS_AND_EVENTS_INTERVAL_S = 0.25
 
@@ -172,7 +174,7 @@ class Daemon:
             log.warning("without --state, a restart forgets the incidents")
         # Beside a model, refits take too little of the time to be worth a process's memory.
         explain_with = self._own(RefitProcess()).explain_with if settings.encoded else explain_here
-        self._worker = self._own(CoalescingWorker())
+        self._worker = self._own(CoalescingWorker(REFIT_REST_S if settings.encoded else 0))
         retention = Retention(
             incidents=INCIDENTS_KEPT,
             drifted_images=DRIFTED_IMAGES_KEPT,

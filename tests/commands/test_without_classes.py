@@ -99,6 +99,7 @@ def test_the_daemon_watches_them_across_a_restart(baseline, drifted, brokers, to
     with driftwhy_run(tmp_path, baseline, brokers, topic, *flags) as daemon:
         wait_for("the images", lambda: daemon.status()["images"] == len(drifted))
         wait_for("the rule", lambda: daemon.metric("driftwhy_rule_info", rule=RULE))
+        wait_for("the verdict", lambda: daemon.status()["incidents"][0]["severity_reason"])
         daemon.stop()
     with driftwhy_run(tmp_path, baseline, brokers, topic, *flags) as daemon:
         assert daemon.metric("driftwhy_incident_open") == 1

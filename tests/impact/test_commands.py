@@ -90,6 +90,7 @@ def test_late_labels_escalate_the_alert(driftwhy, demo, scenes, brokers, topic, 
         driftwhy("send", demo / "stream", "--table", demo / "stream.csv", *to_topic)
         wait_for("the first alert", lambda: sent and daemon.status()["images"] == len(scenes))
         assert sent[0]["alerts"][0]["labels"]["severity"] != "critical"
+        wait_for("the rule", lambda: daemon.status()["incidents"][0]["verdict"] == "explained")
 
         other = {"car": "truck", "truck": "car"}
         for number, scene in enumerate(scenes):

@@ -26,14 +26,13 @@ def test_a_slow_or_failing_job_blocks_nobody_and_only_the_newest_follows(caplog)
     worker.submit("a", lambda: Job(lambda: "newest", applied.append))
     release.set()
     finish(worker)
-    assert sorted(applied) == ["another", "newest"]
+    assert applied == ["newest", "another"]
     assert "no luck" in caplog.text
     assert worker.n_failures == 1
 
 
-def test_a_name_that_outpaces_its_jobs_rests_while_others_go_on(monkeypatch):
-    monkeypatch.setattr("monitor.service.background.REST_S", 3600)
-    worker = CoalescingWorker()
+def test_a_name_that_outpaces_its_jobs_rests_while_others_go_on():
+    worker = CoalescingWorker(rest_s=3600)
     applied = []
     for name, result in [("a", "first"), ("a", "too soon"), ("b", "another")]:
         worker.submit(name, partial(Job, partial(str, result), applied.append))
